@@ -8,7 +8,7 @@ namespace ddx::ops::cpu {
 void linear_fused(const LinearArgs& args) {
   Gemm p = as_gemm(args.product);
   p.bias = args.bias;
-  gemm_threads(p);
+  gemm_local(p);
 }
 
 }  // namespace ddx::ops::cpu

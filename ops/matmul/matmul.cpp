@@ -17,6 +17,7 @@ Ladder<MatmulArgs> ladder{"matmul", {
     {"simd",      Device::cpu, cpu::matmul_simd,      "a tile of C stays in registers"},
     {"packed",    Device::cpu, cpu::matmul_packed,    "B is copied into reading order"},
     {"threads",   Device::cpu, cpu::matmul_threads,   "each core takes a part of C"},
+    {"local",     Device::cpu, cpu::matmul_local,     "parts follow the data in each core's cache"},
     {"eigen",     Device::cpu, cpu::matmul_eigen,     "the Eigen library, to compare with",
      {Role::library}, cpu::eigen_obstacle},
 

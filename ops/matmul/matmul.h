@@ -50,6 +50,7 @@ void matmul_blocked(const MatmulArgs& args);
 void matmul_simd(const MatmulArgs& args);
 void matmul_packed(const MatmulArgs& args);
 void matmul_threads(const MatmulArgs& args);
+void matmul_local(const MatmulArgs& args);
 void matmul_eigen(const MatmulArgs& args);
 const char* eigen_obstacle(const MatmulArgs& args);
 }  // namespace cpu

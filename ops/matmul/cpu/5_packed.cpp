@@ -16,15 +16,20 @@ namespace {
 
 // A strip of A (6 × kBlockK) stays in the L1 cache while the block of B streams from L2.
 constexpr int64_t kBlockK = 256, kBlockN = 256, kBlockM = 8 * kTileRows;
+constexpr int64_t kWideBlockN = 768;  // streams from L3, which beats gathering A three times
 constexpr int64_t kGathered = 8;  // copying 8 floats is quicker than copying the 6 that are needed
 
 struct alignas(64) Workspace {
-  float b[kBlockK * kBlockN];
+  float b[kBlockK * kWideBlockN];
   float a[kBlockM / kTileRows * kGathered * kBlockK];
 };
 
 // A is read where it lies unless it is transposed. Then the 6 values of one step share a cache
 // line with 10 that belong to other strips, so several strips are gathered in one pass.
+bool needs_gathering(Matrix a, int64_t depth) {
+  return a.row_stride == 1 && a.col_stride * depth > 4096;  // else it fits L1 as is
+}
+
 void pack_transposed_a(Matrix a, int64_t strips, int64_t depth, float* to) {
   for (int64_t k = 0; k < depth; ++k) {
     for (int64_t strip = 0; strip < strips; ++strip) {
@@ -37,21 +42,25 @@ void pack_transposed_a(Matrix a, int64_t strips, int64_t depth, float* to) {
 // Those pieces lie a long row apart, where the prefetcher does not look. So while one gathering is
 // multiplied, each of its strips asks for a share of the next.
 void prefetch_transposed_a(Matrix a, int64_t strip, int64_t depth) {
-  constexpr int64_t kStrips = kBlockM / kTileRows, kLine = 16;
+  constexpr int64_t kStrips = kBlockM / kTileRows;
   for (int64_t k = depth * strip / kStrips; k < depth * (strip + 1) / kStrips; ++k) {
     for (int64_t i = 0; i < kBlockM; i += kLine) __builtin_prefetch(&a(i, k), 0, 2);
   }
 }
 
-// All rows of C against one packed block of B, which is the whole of `p`.
-void multiply_block(const Gemm& p, Workspace& workspace) {
+// All rows of C against one packed block of B, which is the whole of `p`. Packing would wait for
+// memory while the FMA units idle, so the last strips prefetch the block at `next`, if there is
+// one.
+void multiply_block(const Gemm& p, const float* next, Workspace& workspace) {
   pack({p.b, p.k, p.n, workspace.b});
   Strip strip{.cols = p.n,
               .length = p.k,
               .panels = workspace.b,
               .bias = p.bias,
-              .accumulate = p.accumulate};
-  const bool gather = p.a.row_stride == 1 && p.a.col_stride * p.k > 4096;  // else it fits L1 as is
+              .accumulate = p.accumulate,
+              .ahead_stride = std::max(p.b.row_stride, p.b.col_stride)};
+  const int64_t quiet_rows = std::max<int64_t>(0, p.m - (p.b.col_stride == 1 ? p.k : p.n));
+  const bool gather = needs_gathering(p.a, p.k);
   for (int64_t i0 = 0; i0 < p.m; i0 += kBlockM) {
     const int64_t rows = std::min(kBlockM, p.m - i0);
     // The matrix's last strip has no 8 floats to read, and stays where it is.
@@ -70,6 +79,9 @@ void multiply_block(const Gemm& p, Workspace& workspace) {
       if (gather && i0 + 2 * kBlockM <= p.m) {
         prefetch_transposed_a(p.a.from(i0 + kBlockM, 0), i / kTileRows, p.k);
       }
+      if (next != nullptr && i0 + i >= quiet_rows) {
+        strip.ahead = next + (i0 + i - quiet_rows) * strip.ahead_stride;
+      }
       multiply_strip(strip);
     }
   }
@@ -78,12 +90,16 @@ void multiply_block(const Gemm& p, Workspace& workspace) {
 }  // namespace
 
 void gemm(const Gemm& p) {
-  thread_local const auto workspace = std::make_unique<Workspace>();
+  thread_local const auto workspace = std::make_unique_for_overwrite<Workspace>();
   // Equal blocks, so that k = 260 is not a full block and a sliver.
   const int64_t block_k = ceil_div(p.k, ceil_div(p.k, kBlockK));
-  const int64_t block_n = round_up(ceil_div(p.n, ceil_div(p.n, kBlockN)), tile_cols());
+  const int64_t most_n = needs_gathering(p.a, block_k) ? kWideBlockN : kBlockN;
+  const int64_t block_n = round_up(ceil_div(p.n, ceil_div(p.n, most_n)), tile_cols());
   for (int64_t j = 0; j < p.n; j += block_n) {
     for (int64_t k = 0; k < p.k; k += block_k) {
+      const float* next = k + block_k < p.k   ? &p.b(k + block_k, j)
+                          : j + block_n < p.n ? &p.b(0, j + block_n)
+                                              : nullptr;
       multiply_block({.a = p.a.from(0, k),
                       .b = p.b.from(k, j),
                       .c = p.c + j,
@@ -93,7 +109,7 @@ void gemm(const Gemm& p) {
                       .k = std::min(block_k, p.k - k),
                       .bias = p.bias && k == 0 ? p.bias + j : nullptr,
                       .accumulate = p.accumulate || k > 0},
-                     *workspace);
+                     next, *workspace);
     }
   }
 }

@@ -5,8 +5,6 @@
 #include <ddx/core/parallel.h>
 #include <ddx/ops/matmul/cpu/gemm.h>
 
-#include <algorithm>
-
 namespace ddx::ops::cpu {
 namespace {
 
@@ -26,25 +24,17 @@ Rectangle best_rectangle(int64_t m, int64_t n, int64_t threads) {
   return best;
 }
 
-}  // namespace
-
 void gemm_threads(const Gemm& p) {
   const Rectangle size = best_rectangle(p.m, p.n, get_num_threads());
   const int64_t across = ceil_div(p.n, size.cols), down = ceil_div(p.m, size.rows);
   parallel_for(across * down, size.rows * size.cols * p.k / 8, [&](Share share) {
     for (int64_t index = share.begin; index < share.end; ++index) {
-      const int64_t i = index / across * size.rows, j = index % across * size.cols;
-      Gemm part = p;
-      part.a = p.a.from(i, 0);
-      part.b = p.b.from(0, j);
-      part.c += i * p.c_stride + j;
-      part.m = std::min(size.rows, p.m - i);
-      part.n = std::min(size.cols, p.n - j);
-      if (p.bias) part.bias += j;
-      gemm(part);
+      gemm(p.part(index / across * size.rows, index % across * size.cols, size.rows, size.cols));
     }
   });
 }
+
+}  // namespace
 
 void matmul_threads(const MatmulArgs& args) {
   // Whole products are the cheapest thing to share out, as far as they go round evenly.

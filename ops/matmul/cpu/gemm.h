@@ -3,6 +3,8 @@
 
 #include <ddx/ops/matmul/matmul.h>
 
+#include <algorithm>
+
 namespace ddx::ops::cpu {
 
 // C = A × B, plus a bias for each column, or added to what C holds.
@@ -13,16 +15,31 @@ struct Gemm {
   int64_t m, n, k;
   const float* bias = nullptr;
   bool accumulate = false;
+
+  // Just the rectangle of C whose top-left corner is (i, j), as far as C goes.
+  Gemm part(int64_t i, int64_t j, int64_t rows, int64_t cols) const {
+    return {a.from(i, 0),
+            b.from(0, j),
+            c + i * c_stride + j,
+            c_stride,
+            std::min(rows, m - i),
+            std::min(cols, n - j),
+            k,
+            bias ? bias + j : nullptr,
+            accumulate};
+  }
 };
 
 inline Gemm as_gemm(const MatmulArgs& p) { return {p.a, p.b, p.c, p.n, p.m, p.n, p.k}; }
 
-void gemm(const Gemm& p);          // on the calling thread
-void gemm_threads(const Gemm& p);  // on all of them
+void gemm(const Gemm& p);        // on the calling thread
+void gemm_local(const Gemm& p);  // on all of them
 
 // The register tile is kTileRows by tile_cols(), which is two SIMD vectors.
 constexpr int64_t kTileRows = 6;
 int64_t tile_cols();
+
+constexpr int64_t kLine = 16;  // floats in a cache line
 
 // Copies B [k, n] into panels of tile_cols() columns, each panel row after row. The last is padded
 // with zeros, so `panels` needs room for k × round_up(n, tile_cols()).
@@ -46,6 +63,8 @@ struct Strip {
   float* c[kTileRows] = {};
   const float* bias = nullptr;
   bool accumulate = false;
+  const float* ahead = nullptr;  // kTileRows runs of `cols` floats to prefetch meanwhile, if any
+  int64_t ahead_stride = 0;
 };
 void multiply_strip(const Strip& args);
 

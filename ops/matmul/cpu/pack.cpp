@@ -29,30 +29,43 @@ void pack_rows(const Pack p) {
   }
 }
 
-// B's columns are contiguous, as in x × Wᵀ: transpose 4 × 4 at a time in registers. Fills the
-// first `rows` rows of one whole panel, and returns how many that was.
+#if HWY_TARGET != HWY_SCALAR
+// Four floats from each of `Floats` / 4 columns, which are four apart, in one vector.
+template <size_t Floats>
+HWY_INLINE auto load_fours(const float* from, int64_t col_stride) {
+  constexpr hn::FixedTag<float, Floats> tag;
+  if constexpr (Floats == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    return hn::Combine(tag, load_fours<Floats / 2>(from + Floats / 2 * col_stride, col_stride),
+                       load_fours<Floats / 2>(from, col_stride));
+  }
+}
+#endif
+
+// B's columns are contiguous, as in x × Wᵀ: transpose 4 × 4 in each 128 bits of four registers.
+// Fills the first `rows` rows of one whole panel, and returns how many that was.
 int64_t transpose_panel([[maybe_unused]] Matrix b, [[maybe_unused]] int64_t rows,
                         [[maybe_unused]] float* panel) {
 #if HWY_TARGET == HWY_SCALAR
   return 0;
 #else
-  constexpr hn::FixedTag<float, 4> four;
   rows = rows / 4 * 4;
-  for (int64_t k = 0; k < rows; k += 4) {
-    for (int64_t j = 0; j < kCols; j += 4) {
-      const float* from = b.data + k + j * b.col_stride;
-      const auto c0 = hn::LoadU(four, from), c1 = hn::LoadU(four, from + b.col_stride);
-      const auto c2 = hn::LoadU(four, from + 2 * b.col_stride);
-      const auto c3 = hn::LoadU(four, from + 3 * b.col_stride);
-      const auto low02 = hn::InterleaveLower(four, c0, c2),
-                 low13 = hn::InterleaveLower(four, c1, c3);
-      const auto high02 = hn::InterleaveUpper(four, c0, c2),
-                 high13 = hn::InterleaveUpper(four, c1, c3);
+  for (int64_t j = 0; j < kCols; j += kLanes) {
+    for (int64_t k = 0; k < rows; k += 4) {
+      Vec in[4];
+      for (int64_t i = 0; i < 4; ++i) {
+        in[i] = load_fours<kLanes>(b.data + k + (j + i) * b.col_stride, b.col_stride);
+      }
+      const Vec low02 = hn::InterleaveLower(kFloats, in[0], in[2]);
+      const Vec low13 = hn::InterleaveLower(kFloats, in[1], in[3]);
+      const Vec high02 = hn::InterleaveUpper(kFloats, in[0], in[2]);
+      const Vec high13 = hn::InterleaveUpper(kFloats, in[1], in[3]);
       float* to = panel + k * kCols + j;
-      hn::StoreU(hn::InterleaveLower(four, low02, low13), four, to);
-      hn::StoreU(hn::InterleaveUpper(four, low02, low13), four, to + kCols);
-      hn::StoreU(hn::InterleaveLower(four, high02, high13), four, to + 2 * kCols);
-      hn::StoreU(hn::InterleaveUpper(four, high02, high13), four, to + 3 * kCols);
+      store(hn::InterleaveLower(kFloats, low02, low13), to);
+      store(hn::InterleaveUpper(kFloats, low02, low13), to + kCols);
+      store(hn::InterleaveLower(kFloats, high02, high13), to + 2 * kCols);
+      store(hn::InterleaveUpper(kFloats, high02, high13), to + 3 * kCols);
     }
   }
   return rows;

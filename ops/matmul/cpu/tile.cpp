@@ -47,9 +47,17 @@ HWY_INLINE void multiply_tile(const Strip& s, const float* b, float* const* c, i
   }
 }
 
+// A few lines at a time. A longer burst would take the slots that the tile's own loads need.
+HWY_INLINE void prefetch_tile(const float* corner, int64_t stride) {
+  for (int64_t r = 0; r < kTileRows; ++r) {
+    for (int64_t j = 0; j < kCols; j += kLine) __builtin_prefetch(corner + r * stride + j, 0, 2);
+  }
+}
+
 template <int Rows>
 HWY_NOINLINE void multiply_whole_tiles(const Strip& s) {
   for (int64_t col = 0; col + kCols <= s.cols; col += kCols) {
+    if (s.ahead != nullptr) prefetch_tile(s.ahead + col, s.ahead_stride);
     multiply_tile<Rows>(s, s.panels + col * s.runs * s.length, s.c, col,
                         s.bias ? s.bias + col : nullptr);
   }
@@ -78,6 +86,7 @@ void multiply_strip(const Strip& s) {
   edge.panels += done * s.runs * s.length;
   edge.bias = nullptr;
   edge.accumulate = false;
+  edge.ahead = nullptr;
   for (int64_t r = 0; r < s.rows; ++r) edge.c[r] = aside[r];
   multiply_whole_tiles(edge);
   for (int64_t r = 0; r < s.rows; ++r) {
