@@ -6,6 +6,7 @@
 #include <ddx/cli/terminal.h>
 #include <ddx/core/gpu.h>
 #include <ddx/core/storage.h>
+#include <ddx/lab/profiler.h>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -86,16 +87,6 @@ std::pair<Cost, double> find_cost(models::Experiment& experiment, Target target,
   }
 }
 
-double optimizer_bytes(const optim::Optimizer& optimizer) {
-  double bytes = 0;
-  for (size_t i = 0; i < optimizer.parameters().size(); ++i) {
-    for (const auto& [name, value] : optimizer.state(i)) {
-      if (value.dtype() == DType::float32) bytes += 4.0 * value.numel();
-    }
-  }
-  return bytes;
-}
-
 void print_estimate(const Json& estimate) {
   const auto row = [](const std::string& name, const std::string& value, const std::string& note) {
     fmt::print("{:<15}{}{}\n", name, styled(stdout, Style::bold, fmt::format("{:>10}", value)),
@@ -128,7 +119,7 @@ int dry_run(models::Experiment& experiment, int64_t steps_done, Target target, b
   const int64_t parameters = count_parameters(*experiment.model);
   const double weights = 4.0 * parameters, room = capacity(device);
   const double in_use = detail::memory_in_use(device);
-  const double data = in_use - weights - optimizer_bytes(*experiment.optimizer);
+  const double data = in_use - weights - lab::optimizer_bytes(*experiment.optimizer);
   // Code, libraries, and data that is not in tensors.
   const double program =
       device == Device::cpu
@@ -140,7 +131,7 @@ int dry_run(models::Experiment& experiment, int64_t steps_done, Target target, b
   Cost cost{0, data + 2 * weights + optimizer, 0};
   if (program + cost.bytes < 0.9 * room) {
     std::tie(cost, tried) = find_cost(experiment, target, room);
-    optimizer = optimizer_bytes(*experiment.optimizer);
+    optimizer = lab::optimizer_bytes(*experiment.optimizer);
   }
   const double activations = std::max(0.0, cost.bytes - data - 2 * weights - optimizer);
   const double total = program + data + 2 * weights + optimizer + activations;

@@ -30,9 +30,8 @@ ProfileMemory memory_by_kind(const optim::Optimizer& optimizer, Device device, c
   for (size_t i = 0; i < optimizer.parameters().size(); ++i) {
     memory.weights += bytes_on(device, optimizer.parameters()[i].value());
     memory.gradients += bytes_on(device, optimizer.parameters()[i].grad());
-    for (const auto& [name, state] : optimizer.state(i))
-      memory.optimizer += bytes_on(device, state);
   }
+  memory.optimizer = optimizer_bytes(optimizer);
   const int64_t at_rest = detail::memory_in_use(device) - memory.gradients;
   memory.data = std::max<int64_t>(at_rest - memory.weights - memory.optimizer, 0);
   // The forward pass is a step's first event. It begins by freeing the gradients.
@@ -58,6 +57,16 @@ class KeepChoices {
 };
 
 }  // namespace
+
+int64_t optimizer_bytes(const optim::Optimizer& optimizer) {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < optimizer.parameters().size(); ++i) {
+    for (const auto& [name, state] : optimizer.state(i)) {
+      if (state.defined() && state.dtype() == DType::float32) bytes += 4 * state.numel();
+    }
+  }
+  return bytes;
+}
 
 Measured measure_steps(const Training& training, Clock clock, Rounds rounds) {
   const Device device = clock == Clock::host ? Device::cpu : Device::cuda;

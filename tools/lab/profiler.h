@@ -29,6 +29,9 @@ struct Measured {
   ProfileMemory memory = {};
 };
 
+// What it keeps for the weights, on their device. Its counts of steps are left out.
+int64_t optimizer_bytes(const optim::Optimizer& optimizer);
+
 // The first step warms up. On the simulator there are no plain steps, and no timeline.
 Measured measure_steps(const Training& training, Clock clock, Rounds rounds);
 

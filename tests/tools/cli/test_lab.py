@@ -306,7 +306,7 @@ class Profile(Cli):
         floats = (28 + 8) * 16 + weights + outputs + 3 * 2 * 16
         memory = profile["memory"]
         self.assertEqual((memory["weights"], memory["gradients"]), (4 * floats, 4 * floats))
-        self.assertAlmostEqual(memory["optimizer"], 8 * floats, delta=200)  # and its step counts
+        self.assertEqual(memory["optimizer"], 8 * floats)
         self.assertGreater(memory["activations"], 4 * 32 * outputs)
         self.assertGreater(memory["peak"], memory["activations"] + 3 * memory["weights"])
 
