@@ -134,20 +134,25 @@ const ops::Rung& find_rung(const std::string& op, const StageInfo& stage) {
   fail("{} has no stage '{}'", op, stage.name);
 }
 
+KeepChoices::KeepChoices() {
+  for (const std::string& op : op_names()) before_[op] = ops::find_ladder(op).chosen;
+}
+
+KeepChoices::~KeepChoices() {
+  for (const auto& [op, stage] : before_) ops::find_ladder(op).chosen = stage;
+}
+
 OnlyStage::OnlyStage(const std::string& op, const std::string& stage, Precision precision,
-                     int parameter) {
-  for (const std::string& name : op_names()) before_[name] = ops::find_ladder(name).chosen;
+                     int parameter)
+    : ladder_(ops::find_ladder(op)) {
   reset_stages();
   set_stage(op, stage);
   set_precision(precision);
-  ops::find_ladder(op).parameter = parameter;
+  ladder_.parameter = parameter;
 }
 
 OnlyStage::~OnlyStage() {
-  for (const auto& [op, stage] : before_) {
-    ops::find_ladder(op).chosen = stage;
-    ops::find_ladder(op).parameter = 0;
-  }
+  ladder_.parameter = 0;
   set_precision(precision_before_);
 }
 

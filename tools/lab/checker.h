@@ -25,6 +25,18 @@ std::string shape_text(const Shape& shape);  // 33x65x17
 // The ladder's own entry for a stage.
 const ops::Rung& find_rung(const std::string& op, const StageInfo& stage);
 
+// Puts back every op's choice of stage.
+class KeepChoices {
+ public:
+  KeepChoices();
+  KeepChoices(const KeepChoices&) = delete;
+  KeepChoices& operator=(const KeepChoices&) = delete;
+  ~KeepChoices();
+
+ private:
+  std::map<std::string, std::string> before_;
+};
+
 // While one lives, `op` runs `stage`, at that stage's precision, and every other op its default.
 class OnlyStage {
  public:
@@ -35,7 +47,8 @@ class OnlyStage {
   ~OnlyStage();
 
  private:
-  std::map<std::string, std::string> before_;
+  KeepChoices choices_;
+  ops::LadderBase& ladder_;
   Precision precision_before_ = get_precision();
 };
 

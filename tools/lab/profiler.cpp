@@ -1,4 +1,5 @@
 #include <ddx/core/storage.h>
+#include <ddx/lab/checker.h>
 #include <ddx/lab/limits.h>
 #include <ddx/lab/profiler.h>
 #include <ddx/ops/ladder.h>
@@ -39,22 +40,6 @@ ProfileMemory memory_by_kind(const optim::Optimizer& optimizer, Device device, c
   memory.peak = detail::peak_memory(device);
   return memory;
 }
-
-// Puts back every op's choice of stage.
-class KeepChoices {
- public:
-  KeepChoices() {
-    for (const std::string& op : op_names()) before_[op] = ops::find_ladder(op).chosen;
-  }
-  KeepChoices(const KeepChoices&) = delete;
-  KeepChoices& operator=(const KeepChoices&) = delete;
-  ~KeepChoices() {
-    for (const auto& [op, stage] : before_) ops::find_ladder(op).chosen = stage;
-  }
-
- private:
-  std::map<std::string, std::string> before_;
-};
 
 }  // namespace
 
