@@ -5,6 +5,7 @@
 #include <ddx/data/cells.h>
 #include <ddx/data/unicode.h>
 
+#include <cmath>
 #include <cstring>
 #include <map>
 
@@ -54,6 +55,15 @@ Element integer_element(int64_t size, bool is_signed) {
 
 void widen(Element element, const void* from, int64_t count, double* to) {
   kTraits[static_cast<int>(element)].widen(from, count, to);
+}
+
+// A sign, 5 bits of exponent and 10 of fraction.
+float from_float16(uint16_t bits) {
+  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  const float size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
+                     : exponent == 0 ? std::ldexp(static_cast<float>(fraction), -24)
+                                     : std::ldexp(1024.0f + fraction, exponent - 25);
+  return bits >> 15 ? -size : size;
 }
 
 int64_t Array::width() const { return detail::product({shape.begin() + 1, shape.end()}); }

@@ -28,6 +28,7 @@ const char* name(Element element);
 int64_t size_of(Element element);
 Element integer_element(int64_t size, bool is_signed);  // of 1, 2, 4 or 8 bytes
 void widen(Element element, const void* from, int64_t count, double* to);
+float from_float16(uint16_t bits);
 
 struct Array {
   std::string name = {};

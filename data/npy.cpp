@@ -10,7 +10,6 @@
 
 #include <array>
 #include <charconv>
-#include <cmath>
 #include <cstring>
 
 namespace ddx::data {
@@ -127,20 +126,13 @@ Array text_array(const Header& header, const Store& bytes) {
   });
 }
 
-// A sign, five bits of exponent and ten of fraction.
-Array from_float16(const Array& halves) {
+Array from_halves(const Array& halves) {
   Array array = halves;
   array.element = Element::float32;
   array.read = [halves](int64_t first, int64_t count, void* to) {
     std::vector<uint16_t> bits(count * halves.width());
     halves.read(first, count, bits.data());
-    std::transform(bits.begin(), bits.end(), static_cast<float*>(to), [](uint16_t half) {
-      const int exponent = half >> 10 & 31, fraction = half & 1023;
-      const float size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                         : exponent == 0 ? std::ldexp(1.0f * fraction, -24)
-                                         : std::ldexp(1024.0f + fraction, exponent - 25);
-      return half >> 15 ? -size : size;
-    });
+    std::transform(bits.begin(), bits.end(), static_cast<float*>(to), from_float16);
   };
   return array;
 }
@@ -178,7 +170,7 @@ Array make_array(const Header& header, const std::shared_ptr<const Store>& bytes
   const Shape flat{claimed_bytes(header.name, header.shape, 1)};
   Array array = stored_array(header.name, header.column_major ? flat : header.shape, element, bytes,
                              header.order);
-  if (half) array = from_float16(array);
+  if (half) array = from_halves(array);
   return header.column_major ? from_column_major(array, header.shape) : array;
 }
 

@@ -1,12 +1,12 @@
 // The file is 8 bytes that give the header's length, the header in JSON, and then every tensor's
 // elements, row-major and little-endian, one tensor after another.
 #include <ddx/core/check.h>
+#include <ddx/data/array.h>
 #include <ddx/data/draft.h>
 #include <ddx/data/json.h>
 #include <ddx/data/safetensors.h>
 
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <fstream>
 
@@ -18,15 +18,6 @@ static_assert(std::endian::native == std::endian::little);
 using Json = nlohmann::json;
 
 constexpr uint64_t kMostHeaderBytes = 100'000'000;  // the format's own limit
-
-// A sign, 5 bits of exponent and 10 of fraction.
-float from_float16(uint16_t bits) {
-  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  const float size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                     : exponent == 0 ? std::ldexp(static_cast<float>(fraction), -24)
-                                     : std::ldexp(1024.0f + fraction, exponent - 25);
-  return bits >> 15 ? -size : size;
-}
 
 // The upper half of a float32.
 float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
