@@ -54,9 +54,13 @@ std::optional<std::string> read_string(hid_t object, const char* name) {
   const std::optional<Handle> attribute = open_scalar(object, name, H5T_STRING);
   if (!attribute) return {};
   const Handle type(H5Aget_type(*attribute), "cannot read an attribute");
+  if (H5Tis_variable_str(type) <= 0) {
+    std::string padded(H5Tget_size(type), '\0');
+    if (H5Aread(*attribute, type, padded.data()) < 0) return {};
+    return padded.substr(0, padded.find('\0'));
+  }
   char* text = nullptr;
-  if (H5Tis_variable_str(type) <= 0 || H5Aread(*attribute, type, static_cast<void*>(&text)) < 0)
-    return {};
+  if (H5Aread(*attribute, type, static_cast<void*>(&text)) < 0) return {};
   const std::unique_ptr<char, herr_t (*)(void*)> owner(text, H5free_memory);
   return text != nullptr ? text : "";
 }

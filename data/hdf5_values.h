@@ -1,4 +1,4 @@
-// Rows, types and attributes in HDF5, for reading users' files and writing converted ones. The
+// Rows, types and attributes in HDF5, for users' files, converted ones and checkpoints. The
 // caller holds h5::lock().
 #pragma once
 
@@ -16,7 +16,8 @@ struct Rows {
   Handle in_file, in_memory;
 };
 
-// Nothing if the attribute is absent, or of another kind.
+// Nothing if the attribute is absent, or of another kind. A string's length may be variable, as
+// h5py stores a str, or fixed, as it stores bytes.
 std::optional<int64_t> read_integer(hid_t object, const char* name);
 std::optional<std::string> read_string(hid_t object, const char* name);
 

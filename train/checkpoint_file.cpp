@@ -2,7 +2,7 @@
 // the rest in attributes of the root. Every part has a checksum, so damage is noticed.
 #include <ddx/core/check.h>
 #include <ddx/data/draft.h>
-#include <ddx/data/hdf5.h>
+#include <ddx/data/hdf5_values.h>
 #include <ddx/train/checkpoint.h>
 
 #include <cstring>
@@ -61,7 +61,7 @@ Handle checksummed(std::vector<hsize_t> chunk, hsize_t elements) {
 void write_tensor(hid_t file, const std::string& path, const Tensor& tensor) {
   const Tensor host = tensor.contiguous().to(Device::cpu);
   const std::vector<hsize_t> sizes(host.shape().begin(), host.shape().end());
-  const Handle space(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr), path);
+  const Handle space = h5::make_space(host.shape(), path);
   const Handle link = properties(H5P_LINK_CREATE);
   H5Pset_create_intermediate_group(link, true);
   const hid_t type = type_of(host.dtype());
@@ -73,34 +73,17 @@ void write_tensor(hid_t file, const std::string& path, const Tensor& tensor) {
   h5::checked(H5Dflush(dataset), path);
 }
 
-Handle open_attribute(hid_t file, const char* name) {
-  Handle attribute(H5Aopen(file, name, H5P_DEFAULT), name);
-  check(H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute), name)) == 1,
-        "'{}' is not a single value", name);
-  return attribute;
-}
-
-int64_t read_integer(hid_t file, const char* name) {
-  int64_t value = 0;
-  h5::checked(H5Aread(open_attribute(file, name), H5T_NATIVE_INT64, &value), name);
-  check(value >= 0, "'{}' is {}", name, value);
+int64_t read_count(hid_t file, const char* name) {
+  const int64_t value = h5::read_integer(file, name).value_or(-1);
+  check(value >= 0, "'{}' is missing, or is not a whole number from 0", name);
   return value;
 }
 
-// Empty if there is none. h5py stores a str with a variable length, and bytes with a fixed one.
+// Empty if there is none.
 std::string read_text(hid_t file, const char* name) {
-  if (h5::checked(H5Aexists(file, name), name) == 0) return {};
-  const Handle attribute = open_attribute(file, name), type(H5Aget_type(attribute), name);
-  check(H5Tget_class(type) == H5T_STRING, "'{}' is not text", name);
-  if (H5Tis_variable_str(type) > 0) {
-    char* start = nullptr;
-    h5::checked(H5Aread(attribute, type, static_cast<void*>(&start)), name);
-    const std::unique_ptr<char, herr_t (*)(void*)> owned(start, H5free_memory);
-    return start != nullptr ? start : "";
-  }
-  std::string text(H5Tget_size(type), '\0');
-  h5::checked(H5Aread(attribute, type, text.data()), name);
-  return text.substr(0, text.find('\0'));
+  const std::optional<std::string> text = h5::read_string(file, name);
+  check(text || h5::checked(H5Aexists(file, name), name) == 0, "'{}' is not text", name);
+  return text.value_or("");
 }
 
 // `room` is what the file could still hold, were it compressed as far as gzip goes.
@@ -151,7 +134,7 @@ Checkpoint read_file(const std::filesystem::path& path, bool with_optimizer) {
   const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access()),
                     "it is damaged, or is not HDF5");
   check(read_text(file, "format") == "ddx checkpoint", "it is HDF5, but not a ddx checkpoint");
-  const int64_t version = read_integer(file, "format_version");
+  const int64_t version = read_count(file, "format_version");
   check(version <= Checkpoint::kFormatVersion,
         "its format is version {}, and this ddx reads up to {}. Update ddx", version,
         Checkpoint::kFormatVersion);
@@ -162,7 +145,7 @@ Checkpoint read_file(const std::filesystem::path& path, bool with_optimizer) {
     }
     return tensors;
   };
-  return {read_integer(file, "step"), group("model"),
+  return {read_count(file, "step"), group("model"),
           with_optimizer ? group("optimizer") : nn::StateDict(), group("best"),
           read_text(file, "run")};
 }

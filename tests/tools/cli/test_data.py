@@ -108,6 +108,10 @@ class Tables(Data):
         for words in ["data", "data convert birds.csv", "data inspect birds.csv --task guess"]:
             self.refusal(*words.split(), status=2)
 
+    def test_a_checkpoint_is_not_taken_for_data(self):
+        said = self.ddx("data", "inspect", FORMATS / "run-v1/checkpoint.h5", status=1).stderr
+        self.assertIn("a run's checkpoint, not data", said)
+
     def test_version_1_of_a_converted_file_still_opens(self):
         found = self.inspect(FORMATS / "data-v1.h5")
         self.assertEqual((found["label"], found["classes"]), ("kind", ["auk", "tern"]))
