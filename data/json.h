@@ -8,7 +8,8 @@
 namespace ddx::data {
 
 // Refuses deep nesting, since copying or printing a value goes down it by recursion.
-inline nlohmann::json parse_object(std::string_view text) {
+template <class Json = nlohmann::json>
+Json parse_object(std::string_view text) {
   constexpr int kDeepest = 32;
   int depth = 0;
   bool quoted = false;
@@ -19,7 +20,7 @@ inline nlohmann::json parse_object(std::string_view text) {
     if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
     if (depth > kDeepest) fail("it is nested too deeply: over {} levels", kDeepest);
   }
-  nlohmann::json json = nlohmann::json::parse(text);
+  Json json = Json::parse(text);
   check(json.is_object(), "it is not a JSON object");
   return json;
 }

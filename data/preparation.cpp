@@ -124,14 +124,9 @@ std::string to_json(const Preparation& p) {
 }
 
 Preparation preparation_from_json(std::string_view text) {
-  static constexpr int kDeepest = 16;
-  const Json::parser_callback_t limit_depth = [](int depth, Json::parse_event_t, Json&) {
-    check(depth <= kDeepest, "it is nested over {} deep", kDeepest);
-    return true;
-  };
   int64_t version = 0;
   try {
-    const Json json = Json::parse(text, limit_depth);
+    const Json json = parse_object(text);
     version = read_count(json.at("version"), 1, "its version");
     if (version <= kVersion) return read(json);
   } catch (const Json::exception& error) {

@@ -3,6 +3,7 @@
 #include <ddx/cli/terminal.h>
 #include <ddx/core/check.h>
 #include <ddx/course/finished.h>
+#include <ddx/data/json.h>
 
 #include <nlohmann/json.hpp>
 
@@ -93,10 +94,10 @@ SmallRun train_small_gpt(const Workspace& workspace, const std::string& more_fla
   SmallRun run;
   for (const std::string& line :
        sim::split(sim::read_file(scratch.file("run/metrics.jsonl")), '\n')) {
-    run.losses.push_back(parse_json(line).at("loss"));
+    run.losses.push_back(data::parse_object(line).at("loss"));
   }
-  const nlohmann::ordered_json result =
-      parse_json(sim::read_file(scratch.file("run/run.json"))).at("result");
+  const nlohmann::json result =
+      data::parse_object(sim::read_file(scratch.file("run/run.json"))).at("result");
   if (result.contains("mine")) run.own_share = result["mine"]["flops_share"];
   return run;
 }

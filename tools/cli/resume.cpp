@@ -1,6 +1,7 @@
 #include <ddx/cli/start.h>
 #include <ddx/cli/terminal.h>
 #include <ddx/core/check.h>
+#include <ddx/data/json.h>
 #include <ddx/train/run_folder.h>
 
 #include <nlohmann/json.hpp>
@@ -16,7 +17,7 @@ using Json = nlohmann::ordered_json;
 // Empty if there is no run.json.
 Json read_description(const fs::path& folder) {
   const fs::path file = folder / "run.json";
-  return fs::exists(file) ? parse_json(sim::read_file(file)) : Json::object();
+  return fs::exists(file) ? data::parse_object<Json>(sim::read_file(file)) : Json::object();
 }
 
 // A run that was killed before its first checkpoint has left only its flags.

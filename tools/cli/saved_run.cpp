@@ -21,7 +21,8 @@ using Json = nlohmann::ordered_json;
 std::string to_text(const Run& run) {
   Json json{{"model", run.model},
             {"flags", run.flags},
-            {"preparation", run.preparation ? parse_json(data::to_json(*run.preparation)) : Json()},
+            {"preparation",
+             run.preparation ? data::parse_object<Json>(data::to_json(*run.preparation)) : Json()},
             {"fingerprints", run.fingerprints},
             {"recent_losses", run.recent_losses},
             {"step_ms", run.step_ms ? Json(*run.step_ms) : Json()},
@@ -32,7 +33,7 @@ std::string to_text(const Run& run) {
 }
 
 void from_text(const std::string& text, Run& run) {
-  const Json json = parse_json(text);
+  const Json json = data::parse_object<Json>(text);
   json.at("model").get_to(run.model);
   json.at("flags").get_to(run.flags);
   // A run that names no positions has as many as its context.

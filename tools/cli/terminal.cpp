@@ -70,13 +70,6 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
-nlohmann::ordered_json parse_json(const std::string& text) {
-  return nlohmann::ordered_json::parse(text, [](int depth, auto /*event*/, auto& /*value*/) {
-    if (depth > 32) throw std::runtime_error("it is nested more than 32 deep");
-    return true;
-  });
-}
-
 void print_json(const nlohmann::ordered_json& object) {
   fmt::print("{}\n", data::json_text(object, 2));
 }

@@ -27,9 +27,6 @@ std::string shell_word(const std::string& text);
 
 void print_json(const nlohmann::ordered_json& object);
 
-// Throws if it is not JSON, or is nested more than 32 deep.
-nlohmann::ordered_json parse_json(const std::string& text);
-
 // On stderr: one line that is redrawn on a terminal, and otherwise a plain line now and then.
 class Progress {
  public:

@@ -1,6 +1,7 @@
 // A run's page, from the files in its folder.
 #include <ddx/core/check.h>
 #include <ddx/data/draft.h>
+#include <ddx/data/json.h>
 #include <ddx/report/layer_watch.h>
 #include <ddx/report/pages.h>
 #include <ddx/report/predictions.h>
@@ -17,19 +18,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kPredictionsVersion = 1;
-constexpr int kDeepest = 32;
 constexpr std::uintmax_t kLargestFile = 256 << 20;
 constexpr int64_t kEvenPoints = 400;
 constexpr size_t kMostRecordsShown = 128;
 
 Json parse(const std::string& text, const fs::path& file, int version) {
-  const auto within_depth = [&](int depth, auto, Json&) {
-    check(depth <= kDeepest, "{} is nested more than {} deep", file.string(), kDeepest);
-    return true;
-  };
-  Json json = Json::parse(text, within_depth, /*allow_exceptions=*/false);
-  check(json.is_object() && json.contains("format_version"), "{} is damaged, or is not from ddx",
-        file.string());
+  Json json = data::within(file.string(), [&] { return data::parse_object<Json>(text); });
+  check(json.contains("format_version"), "{} is damaged, or is not from ddx", file.string());
   check(json["format_version"] <= version, "{} is from a newer ddx", file.string());
   return json;
 }

@@ -150,7 +150,7 @@ class Reports(Cli):
         for name, text, cause in [
             ("run.json", '{"format_version": 1', "damaged"),
             ("run.json", '{"format_version": 99}', "newer ddx"),
-            ("predictions.json", "[" * 100_000, "nested more than"),
+            ("predictions.json", "[" * 100_000, "nested too deeply"),
             ("layers.jsonl", "nonsense\n", "damaged"),
             ("metrics.jsonl", "nonsense\n", "line 1 of"),
         ]:
