@@ -9,9 +9,6 @@ namespace ddx::report {
 
 using Json = nlohmann::ordered_json;
 
-// Bytes that are not UTF-8, as a file's name may have, are replaced.
-std::string to_text(const Json& json);
-
 // `data["kind"]` tells page/main.js what to draw.
 void write_page(const std::filesystem::path& file, const Json& data);
 

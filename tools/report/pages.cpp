@@ -47,12 +47,10 @@ StageSource source_of(const std::string& op, const StageInfo& stage, const Bench
 
 }  // namespace
 
-std::string to_text(const Json& json) { return data::json_text(json); }
-
 void write_page(const fs::path& file, const Json& data) {
   // The data lies in a <script>, which a `<` in it could end.
   std::string html = ddx_page_start;
-  for (const char c : to_text(data)) c == '<' ? html += "\\u003c" : html += c;
+  for (const char c : data::json_text(data)) c == '<' ? html += "\\u003c" : html += c;
   data::write_atomically(file, html + ddx_page_end);
 }
 

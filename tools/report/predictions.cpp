@@ -1,4 +1,5 @@
 #include <ddx/data/image.h>
+#include <ddx/data/json.h>
 #include <ddx/data/prepare.h>
 #include <ddx/data/tokenizer.h>
 #include <ddx/lab/timer.h>
@@ -105,7 +106,7 @@ Json show_mistakes(const models::Experiment& experiment, std::vector<Mistake> mi
     } else {
       entry["cells"] = cells_of(x, experiment.design.preparation());
     }
-    bytes += to_text(entry).size();
+    bytes += data::json_text(entry).size();
     shown.push_back(std::move(entry));
   }
   return shown;

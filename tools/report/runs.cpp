@@ -12,6 +12,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/process.h"
+
 namespace ddx::report {
 namespace {
 
@@ -33,11 +35,7 @@ Json parse(const std::string& text, const fs::path& file, int version) {
 std::string text_of(const fs::path& file) {
   if (!fs::is_regular_file(file)) return "";
   check(fs::file_size(file) <= kLargestFile, "{} is over the limit of 256 MiB", file.string());
-  std::ifstream in(file);
-  check(in.good(), "cannot read {}", file.string());
-  std::ostringstream text;
-  text << in.rdbuf();
-  return text.str();
+  return sim::read_file(file);
 }
 
 // Leaves out a last line with no end, which a kill cut short or a live run is still writing.
@@ -153,7 +151,7 @@ void RunReport::finish(bool run_model) {
   if (const Json found = run_model ? gather_predictions(experiment_) : Json(); !found.is_null()) {
     Json predictions{{"format_version", kPredictionsVersion}};
     predictions.update(found);
-    data::write_atomically(folder_ / "predictions.json", to_text(predictions) + "\n");
+    data::write_atomically(folder_ / "predictions.json", data::json_text(predictions) + "\n");
   }
   write_runs(folder_ / "report.html", {folder_});
 }
