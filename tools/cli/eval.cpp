@@ -26,7 +26,8 @@ int eval(int argc, char** argv) {
   const models::Recipe& recipe = models::find_recipe(run.model);
 
   const bool named = flags.has("data");
-  const bool own_data = !named || fingerprints(flags) == run.fingerprints;
+  std::vector<std::string> found = fingerprints(flags);
+  const bool own_data = !named || found == run.fingerprints;
   if (own_data) {
     inherit(flags, run, source_flags());
     if (!flags.has("data") && !run.fingerprints.empty()) {
@@ -36,7 +37,8 @@ int eval(int argc, char** argv) {
       check(std::filesystem::exists(source.path),
             "the run's data, {}, is gone. Say where it is now with --data", source.path.string());
     }
-    check(named || fingerprints(flags) == run.fingerprints,
+    if (!named) found = fingerprints(flags);
+    check(found == run.fingerprints,
           "the data has changed since the run, so the samples that it held out are unknown. To "
           "score all of a file, name it with --data");
   }
@@ -52,7 +54,7 @@ int eval(int argc, char** argv) {
   models::Experiment experiment = prepare_trained(recipe, settings, target, run.weights());
   if (job::ranks() > 1) {
     job::agree("their weights", weights_sha256(*experiment.model));
-    job::agree("their data", fmt::format("{} {}", fingerprints(flags), experiment.data));
+    job::agree("their data", fmt::format("{} {}", found, experiment.data));
     job::agree("--batch", fmt::format("{}", flags.all("batch")));
   }
   experiment.fit.accumulate = read_accumulate(flags);
