@@ -15,10 +15,7 @@ const char* name(Target target) { return target == Target::sim ? "sim" : name(de
 
 // What --device says, or else what the files of --with imply.
 static std::optional<std::string> wanted_device(const Flags& flags) {
-  std::optional<std::string> given = flags.text("device");
-  if (given && given != "cpu" && given != "cuda" && given != "sim") {
-    throw UsageError(fmt::format("--device is cpu, cuda or sim, not '{}'", *given));
-  }
+  std::optional<std::string> given = flags.device();
   const std::optional<Device> own = device_of_kernels(flags);
   if (!own) return given;
   if (!given) return own == Device::cpu ? "cpu" : detail::gpu_is_visible() ? "cuda" : "sim";

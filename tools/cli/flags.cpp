@@ -150,6 +150,12 @@ std::optional<Shape> Flags::shape(const std::string& name) const {
   return sizes;
 }
 
+std::optional<std::string> Flags::device() const {
+  std::optional<std::string> given = text("device");
+  if (!given || given == "cpu" || given == "cuda" || given == "sim") return given;
+  throw UsageError(fmt::format("--device is cpu, cuda or sim, not '{}'", *given));
+}
+
 std::optional<Precision> Flags::precision() const {
   const auto given = text("precision");
   if (!given) return {};

@@ -49,6 +49,7 @@ class Flags {
   // As if it had been typed, unless it was.
   void set_default(const std::string& name, const std::vector<std::string>& values);
 
+  std::optional<std::string> device() const;  // cpu, cuda or sim
   std::optional<Precision> precision() const;
   std::uint64_t seed() const { return integer("seed", 0, INT64_MAX).value_or(0); }
   bool json() const { return has("json"); }

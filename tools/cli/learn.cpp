@@ -248,11 +248,8 @@ const Exercise* next_exercise(const Workspace& workspace) {
 }
 
 course::Gpu gpu_choice(const Flags& flags) {
-  const std::string device = flags.text("device").value_or("");
-  if (device.empty()) return course::Gpu::either;
-  if (device == "cuda") return course::Gpu::real;
-  if (device == "sim" || device == "cpu") return course::Gpu::simulated;
-  throw UsageError(fmt::format("--device is cpu, cuda or sim, not '{}'", device));
+  if (!flags.has("device")) return course::Gpu::either;
+  return flags.device() == "cuda" ? course::Gpu::real : course::Gpu::simulated;
 }
 
 std::uint64_t check_seed(const Flags& flags) {
