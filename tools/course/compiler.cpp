@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/process.h"
+#include "base/text.h"
 #include "base/toolkit.h"
 
 namespace ddx::course {
@@ -30,22 +31,23 @@ Build tool(const Words& words, const fs::path& folder) {
   return {ending.status == 0, ending.killed ? "The compiler was stopped after two minutes." : said};
 }
 
-std::string cxx() {
-  if (const char* chosen = std::getenv("CXX"); chosen != nullptr && *chosen != 0) return chosen;
-  return access(DDX_CXX, X_OK) == 0 ? DDX_CXX : "c++";
+// CXX may be several words, such as "ccache g++".
+Words cxx() {
+  Words chosen = sim::split(sim::environment("CXX"), ' ');
+  if (chosen.empty()) chosen.emplace_back(access(DDX_CXX, X_OK) == 0 ? DDX_CXX : "c++");
+  return chosen;
 }
 
 // Hidden symbols keep one exercise's helpers apart from another's.
 Words cxx_command() {
-  return {cxx(),
-          "-std=c++20",
-          "-I" + (materials() / "include").string(),
-          "-Wall",
-          "-Wextra",
-          "-Wno-unused-parameter",
-          "-Wno-sign-compare",
-          "-Werror=return-type",
-          "-fvisibility=hidden"};
+  return cxx() + Words{"-std=c++20",
+                       "-I" + (materials() / "include").string(),
+                       "-Wall",
+                       "-Wextra",
+                       "-Wno-unused-parameter",
+                       "-Wno-sign-compare",
+                       "-Werror=return-type",
+                       "-fvisibility=hidden"};
 }
 
 // Linking to a library by its path, and finding it there again whatever LD_LIBRARY_PATH says.
@@ -125,7 +127,7 @@ Build build_cuda(const fs::path& source, bool simulated, const fs::path& program
                         here);
   if (!compiled.ok) return compiled;
   const Build linked =
-      tool(Words{cxx(), "kernel.o", "-o", program} + link_to_course() + runtime, here);
+      tool(cxx() + Words{"kernel.o", "-o", program} + link_to_course() + runtime, here);
   return {linked.ok, compiled.diagnostics + linked.diagnostics};
 }
 
@@ -135,13 +137,13 @@ bool has_cuda_toolkit() { return !find_toolkit().nvcc.empty(); }
 
 Words editor_command(const Exercise& exercise) {
   static const fs::path nvcc = find_toolkit().nvcc;
-  const std::string compiler = !exercise.is_cuda() ? cxx() : nvcc.empty() ? "nvcc" : nvcc.string();
+  const Words compiler = exercise.is_cuda() ? Words{nvcc.empty() ? "nvcc" : nvcc.string()} : cxx();
   if (!exercise.op.empty()) {
-    return {compiler, "-std=c++20", "-I" + (lab::plugin_folder() / "include").string(),
-            exercise.is_cuda() ? "--expt-relaxed-constexpr" : "-march=native"};
+    return compiler + Words{"-std=c++20", "-I" + (lab::plugin_folder() / "include").string(),
+                            exercise.is_cuda() ? "--expt-relaxed-constexpr" : "-march=native"};
   }
   if (!exercise.is_cuda()) return cxx_command();
-  return {compiler, "-std=c++20", "-I" + (materials() / "include").string()};
+  return compiler + Words{"-std=c++20", "-I" + (materials() / "include").string()};
 }
 
 Build build_check(const Workspace& workspace, const Exercise& exercise, bool simulated,
@@ -165,7 +167,7 @@ Build build_check(const Workspace& workspace, const Exercise& exercise, bool sim
 Build build_trainer(const Workspace& workspace, const std::vector<const Exercise*>& parts,
                     const fs::path& program) {
   const fs::path here = program.parent_path();
-  Words link{cxx(), "-o", program};
+  Words link = cxx() + Words{"-o", program};
   const Words course = link_to_course();
   // Without errno to set, a loop with a square root in it can be vectorised.
   Words command = cxx_command() + Words{"-O3", "-march=native", "-fno-math-errno", "-fPIC"};

@@ -119,6 +119,10 @@ class Folder(Learner):
 
 
 class Checks(Learner):
+    def test_cxx_may_be_several_words(self):
+        with mock.patch.dict(os.environ, CXX="env c++"):
+            self.check("tone", TONE, status=0)
+
     def test_a_compile_error_names_its_line(self):
         result = self.check("tone", tone_with("return oops;"))
         self.assertEqual(result["outcome"], "compile_error")
