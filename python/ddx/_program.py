@@ -32,7 +32,7 @@ def _words(name: str, value: Any) -> Iterator[str]:
         yield from (f"{flag}={key}={item}" for key, item in value.items())
     elif not isinstance(value, list | tuple):
         yield f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
-    elif name == "shape":
+    elif name in ("shape", "image_size"):
         yield f"{flag}={'x'.join(map(str, value))}"
     else:
         for item in value:

@@ -45,6 +45,12 @@ class Program(Case):
         run = json.loads((self.here / "a/run.json").read_text())
         self.assertEqual((run["stages"]["matmul"], run["seed"]), ("reordered", 11))
 
+    def test_a_pair_of_sizes_is_one_flag(self):
+        flags = {"image_size": (1, 2), "steps": 1, "device": "cpu", "out": self.here / "a"}
+        self.quietly(ddx.train, "mlp", data=self.table, **flags)
+        run = json.loads((self.here / "a/run.json").read_text())
+        self.assertEqual(run["flags"]["image-size"], ["1x2"])
+
     def test_bench(self):
         if not ddx.is_available("sim"):
             self.skipTest("only the simulator's figures repeat")
