@@ -129,6 +129,18 @@ class Reports(Cli):
         for words in [NAME, "run-v1", "Predicted against true", "Confusion", "Gradients"]:
             self.assertIn(words, overlay["text"])
 
+    def test_a_run_says_how_many_ranks_it_had(self):
+        for name in ["alone", "shared"]:
+            shutil.copytree(FORMATS / "report-v1", self.here / name)
+        described = self.here / "shared" / "run.json"
+        described.write_text(json.dumps(json.loads(described.read_text()) | {"ranks": 2}))
+        runs = [["alone"], ["shared"], ["alone", "shared"]]
+        pages = [self.here / self.json("report", *words)["report"] for words in runs]
+        alone, shared, both = self.look_at(*pages)
+        self.assertNotIn("rank", alone["text"])
+        self.assertIn("mlp on 2 ranks, of which the first had the cpu", shared["text"])
+        self.assertLessEqual({"1 rank", "2 ranks"}, set(both["text"].splitlines()))
+
     def test_a_million_steps_make_a_small_page_that_keeps_a_spike(self):
         shutil.copytree(FORMATS / "report-v1", self.here / "long")
         with open(self.here / "long" / "metrics.jsonl", "w") as file:

@@ -149,6 +149,7 @@ const SCORES = [
 const scoresOf = (runs) =>
   SCORES.filter(([, key]) => runs.some((run) => Number.isFinite(run.result[key])));
 const unfinished = ({ settings: { status } }) => status && status !== "finished" && String(status);
+const ranksOf = ({ settings }) => settings.ranks ?? 1;
 
 function runFigures(run) {
   const planned =
@@ -175,6 +176,7 @@ function flagsOf({ settings }) {
 function runsTable(runs, redraw) {
   const scores = scoresOf(runs);
   const inAll = (flag) => runs.every((run) => flagsOf(run).includes(flag));
+  const ranksDiffer = new Set(runs.map(ranksOf)).size > 1;
   const rows = runs.map((run) => {
     const toggle = () => {
       row.classList.toggle("off", (run.hidden = !run.hidden));
@@ -191,9 +193,10 @@ function runsTable(runs, redraw) {
       ),
       el(
         "td.flags",
-        flagsOf(run)
-          .filter((flag) => !inAll(flag))
-          .join(" "),
+        [
+          ...(ranksDiffer ? [counted(ranksOf(run), "rank")] : []),
+          ...flagsOf(run).filter((flag) => !inAll(flag)),
+        ].join(" "),
       ),
       [
         compact(run.settings.parameters),
@@ -222,7 +225,8 @@ function settingsCard({ settings, path }) {
     ["command", el("code", ["ddx", ...(settings.arguments ?? [])].join(" "))],
     ["folder", path],
     ["data", settings.data],
-    ["hardware", settings.hardware],
+    ["ranks", settings.ranks > 1 ? settings.ranks : ""],
+    [settings.ranks > 1 ? "rank 0's hardware" : "hardware", settings.hardware],
     ["precision", settings.precision],
     ["seed", settings.seed],
     [
@@ -277,10 +281,12 @@ function runsPage({ runs }) {
     };
   }
   const { model, data, hardware, error } = first.settings;
+  const ranks = ranksOf(first);
+  const where = ranks > 1 ? `${ranks} ranks, of which the first had ${hardware}` : hardware;
   return {
     command: "train",
     title: first.name,
-    subtitle: [`${model} on ${hardware}.`, data && [el("br"), `Data: ${data}`]],
+    subtitle: [`${model} on ${where}.`, data && [el("br"), `Data: ${data}`]],
     content: [
       unfinished(first) &&
         alertBox(`This run had not finished: ${unfinished(first)}`, error && el("p", error)),
