@@ -118,7 +118,7 @@ function timedLadder(data, rows, choose) {
   };
 }
 
-function countedLadder(data, rows, choose) {
+function countedLadder(rows, choose) {
   const counts = rows.filter((row) => row.correct);
   const cells = countColumns(counts);
   const lines = rows.map((row, i) =>
@@ -256,7 +256,7 @@ function ladderSection(data, rows) {
     ladder.show(index);
     fill(detail, stageCard(rows[index], rows, data.sources, preferred));
   };
-  const ladder = (simulated ? countedLadder : timedLadder)(data, rows, choose);
+  const ladder = simulated ? countedLadder(rows, choose) : timedLadder(data, rows, choose);
   const mine = rows.findIndex((row) => row.stage === "mine");
   choose(mine >= 0 ? mine : simulated ? 0 : Math.min(1, rows.length - 1));
   return section(

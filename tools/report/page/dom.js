@@ -44,7 +44,7 @@ function pressable(action) {
 
 // Marks nodes[index] as the chosen one.
 function mark(nodes, index) {
-  nodes.forEach((node, i) => node?.classList.toggle("chosen", i === index));
+  for (const [i, node] of nodes.entries()) node?.classList.toggle("chosen", i === index);
 }
 
 let tooltip;
@@ -59,7 +59,9 @@ function addTip(node, content) {
     tooltip.style.top = `${Math.max(0, beside(event.clientY, height, innerHeight))}px`;
   });
   for (const type of ["pointerleave", "click"]) {
-    node.addEventListener(type, () => tooltip && (tooltip.hidden = true));
+    node.addEventListener(type, () => {
+      if (tooltip) tooltip.hidden = true;
+    });
   }
 }
 

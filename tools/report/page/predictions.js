@@ -47,7 +47,8 @@ function confusionMatrix(data, width, choose) {
       : 0.06 + 0.6 * (count / worst) ** 0.7;
     const colour = right ? "var(--blue)" : "var(--red)";
     const press = () => {
-      mark(cells, (chosen = chosen === index ? -1 : index));
+      chosen = chosen === index ? -1 : index;
+      mark(cells, chosen);
       choose(filled[chosen] ?? null);
     };
     const tip = () =>

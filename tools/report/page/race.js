@@ -108,7 +108,11 @@ function beforeAndAfter(data, title, pick) {
 
 function profilesCard(data) {
   const body = el("div");
-  const show = (i) => fill(body, opsTable(data[RACERS[i][0]].profile, () => RACERS[i][2]));
+  const show = (i) =>
+    fill(
+      body,
+      opsTable(data[RACERS[i][0]].profile, () => RACERS[i][2]),
+    );
   const note = "The solid part of a bar is the least time that the roofline allows.";
   return card({ title: "The profiles", note, tools: chooser(["before", "after"], show, 1) }, body);
 }

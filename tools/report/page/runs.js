@@ -122,7 +122,10 @@ function curvesView(runs) {
       el("input", {
         type: "checkbox",
         checked: log[key],
-        onchange: () => ((log[key] = !log[key]), redraw()),
+        onchange: () => {
+          log[key] = !log[key];
+          redraw();
+        },
       }),
       `log ${key}`,
     );
@@ -179,7 +182,8 @@ function runsTable(runs, redraw) {
   const ranksDiffer = new Set(runs.map(ranksOf)).size > 1;
   const rows = runs.map((run) => {
     const toggle = () => {
-      row.classList.toggle("off", (run.hidden = !run.hidden));
+      run.hidden = !run.hidden;
+      row.classList.toggle("off", run.hidden);
       redraw();
     };
     const row = el(
@@ -252,14 +256,14 @@ function runDetail(run) {
 
 function runsPage({ runs }) {
   const clash = new Set(runs.map((run) => run.name)).size < runs.length;
-  runs.forEach((run, i) =>
+  for (const [i, run] of runs.entries()) {
     Object.assign(run, {
       name: clash ? run.path : run.name,
       colour: seriesColour(i),
       result: run.settings.result ?? {},
       points: curvePoints(run.curve),
-    }),
-  );
+    });
+  }
   const curves = curvesView(runs);
   const [first] = runs;
   if (runs.length > 1) {

@@ -20,9 +20,9 @@ function loadPixels(base64) {
 // The largest difference among each texel's channels, from 0 to 255.
 function texelErrors(a, b) {
   const errors = new Uint8Array(a.width * a.height);
-  a.data.forEach(
-    (value, i) => (errors[i >> 2] = Math.max(errors[i >> 2], Math.abs(value - b.data[i]))),
-  );
+  a.data.forEach((value, i) => {
+    errors[i >> 2] = Math.max(errors[i >> 2], Math.abs(value - b.data[i]));
+  });
   return errors;
 }
 
@@ -31,10 +31,9 @@ function worstPatch(errors, width, height) {
   const side = 16;
   const across = Math.ceil(width / side);
   const sums = range(across * Math.ceil(height / side)).fill(0);
-  errors.forEach(
-    (error, i) =>
-      (sums[Math.floor(i / width / side) * across + Math.floor((i % width) / side)] += error ** 2),
-  );
+  errors.forEach((error, i) => {
+    sums[Math.floor(i / width / side) * across + Math.floor((i % width) / side)] += error ** 2;
+  });
   const index = best(sums, (value) => value);
   return [(index % across) * side + side / 2, Math.floor(index / across) * side + side / 2];
 }
@@ -81,16 +80,18 @@ function comparePictures(original, learnt, data) {
     frame: el("i"),
     value: el("span"),
   }));
-  [original, learnt].forEach((picture, i) =>
-    panes[i].canvas.getContext("2d").putImageData(picture, 0, 0),
-  );
+  [original, learnt].forEach((picture, i) => {
+    panes[i].canvas.getContext("2d").putImageData(picture, 0, 0);
+  });
 
   const key = el("div");
   const scales = [8, 32, 128];
   const paintErrors = (index) => {
     const picture = new ImageData(width, height);
     const colours = range(256).map((error) => [...heat(error / scales[index]), 255]);
-    errors.forEach((error, i) => picture.data.set(colours[error], 4 * i));
+    errors.forEach((error, i) => {
+      picture.data.set(colours[error], 4 * i);
+    });
     panes[2].canvas.getContext("2d").putImageData(picture, 0, 0);
     fill(key, heatKey("0", `${scales[index]} / 255`));
     look();

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Biome on the reports' scripts: their format, and its linter. With --write, it formats them.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=${XDG_CACHE_HOME:-$HOME/.cache}/ddx/ci/biome/bin:$PATH
+if ! command -v biome >/dev/null; then
+  echo "The reports' scripts are not checked: that needs biome, or micromamba for .ci/run to get it."
+  exit 0
+fi
+
+biome format "$@" tools/report/page/*.js
+
+# In a page they share one scope, so only together do they show a name that is unused, undeclared
+# or declared twice. page.html makes the call.
+joined=$(mktemp -d)
+trap 'rm -rf "$joined"' EXIT
+cat tools/report/page/*.js - <<<'main();' >"$joined/page.js"
+biome lint --error-on-warnings --config-path=biome.json "$joined/page.js"
