@@ -32,6 +32,10 @@ endforeach()
 target_compile_options(ddx_solutions PRIVATE -fno-math-errno)
 target_compile_options(ddx_checks PRIVATE -O0)
 target_link_libraries(ddx_checks PRIVATE ddx_solutions ddx_course_headers fmt::fmt ${CMAKE_DL_LIBS})
+# Of the lab, the checks need only its guarded memory.
+add_library(ddx_checks_guard OBJECT tools/lab/guard.cpp)
+target_link_libraries(ddx_checks_guard PRIVATE ddx_lab_headers fmt::fmt)
+target_link_libraries(ddx_checks PRIVATE ddx_checks_guard)
 set_target_properties(ddx_checks PROPERTIES INSTALL_RPATH $ORIGIN)
 
 add_custom_target(ddx_learn DEPENDS ddx_checks)

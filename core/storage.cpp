@@ -2,7 +2,7 @@
 // system would cost a page fault per 4 KB each time (on a GPU, a stall), so they wait here.
 #include <ddx/core/backend.h>
 #include <ddx/core/check.h>
-#include <ddx/core/guard.h>
+#include <ddx/core/numbers.h>
 #include <ddx/core/storage.h>
 
 #include <atomic>
@@ -14,15 +14,20 @@
 namespace ddx::detail {
 namespace {
 
+std::atomic<int64_t> cache_misses = 0;
+
 // Eight sizes to each doubling, so that shapes which vary a little share buffers.
 int64_t size_class(int64_t bytes) {
   const int64_t step = std::max<int64_t>(256, std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
-  return std::max(step, (bytes + step - 1) / step * step);
+  return std::max(step, round_up(bytes, step));
 }
 
-class Cache {
+class Cache : public Allocator {
  public:
-  void* take(int64_t bytes, Device device) {
+  void* allocate(int64_t bytes, Device device) override {
+    const Backend& memory = backend(device);
+    if (memory.checks_itself) return memory.allocate(bytes);
+
     const std::lock_guard lock(mutex_);
     std::vector<void*>& waiting = free_[{device, size_class(bytes)}];
     if (!waiting.empty()) {
@@ -30,21 +35,17 @@ class Cache {
       waiting.pop_back();
       return data;
     }
-    ++misses;
-    void* data = backend(device).allocate(size_class(bytes));
-    if (data == nullptr) {
-      release_all();
-      data = backend(device).allocate(size_class(bytes));
-    }
-    return or_out_of_memory(data, bytes, device);
+    ++cache_misses;
+    if (void* data = memory.allocate(size_class(bytes))) return data;
+    release_all();
+    return memory.allocate(size_class(bytes));
   }
 
-  void give_back(void* data, int64_t bytes, Device device) {
+  void release(void* data, int64_t bytes, Device device) override {
+    if (backend(device).checks_itself) return backend(device).release(data);
     const std::lock_guard lock(mutex_);
     free_[{device, size_class(bytes)}].push_back(data);
   }
-
-  int64_t misses = 0;
 
  private:
   void release_all() {
@@ -58,9 +59,10 @@ class Cache {
   std::map<std::pair<Device, int64_t>, std::vector<void*>> free_;
 };
 
-Cache& cache() {
-  static auto* const instance = new Cache;  // never destroyed: a global tensor may outlive it
-  return *instance;
+// The cache is never destroyed, since a global tensor may outlive it.
+std::atomic<Allocator*>& current_allocator() {
+  static std::atomic<Allocator*> current = new Cache;
+  return current;
 }
 
 struct Usage {
@@ -74,40 +76,34 @@ Usage& usage(Device device) {
 
 }  // namespace
 
-void* or_out_of_memory(void* data, int64_t bytes, Device device) {
-  if (data != nullptr) return data;
-  throw OutOfMemory(fmt::format(
-      "out of memory on {}: a tensor needs {:.3g} GB more. Try a smaller batch, context or width",
-      name(device), static_cast<double>(bytes) / 1e9));
+Allocator* exchange_allocator(Allocator* allocator) {
+  return current_allocator().exchange(allocator);
 }
 
-Storage::Storage(int64_t bytes, Device device) : bytes(bytes), device(device) {
-  if (backend(device).checks_itself) {
-    source = Source::exact;
-    data = or_out_of_memory(backend(device).allocate(bytes), bytes, device);
-    poison_if_asked(data, bytes);
-  } else if (guarding()) {
-    source = Source::guarded;
-    data = allocate_guarded(bytes, device);
-  } else {
-    source = Source::cache;
-    data = cache().take(bytes, device);
+Storage::Storage(int64_t bytes, Device device)
+    : allocator(current_allocator()),
+      data(allocator->allocate(bytes, device)),
+      bytes(bytes),
+      device(device) {
+  if (data == nullptr) {
+    throw OutOfMemory(fmt::format(
+        "out of memory on {}: a tensor needs {:.3g} GB more. Try a smaller batch, context or width",
+        name(device), static_cast<double>(bytes) / 1e9));
   }
   const int64_t now = usage(device).now += bytes;
   if (now > usage(device).peak) usage(device).peak = now;
 }
 
 Storage::Storage(void* borrowed, int64_t bytes, Device device)
-    : data(borrowed), bytes(bytes), device(device), source(Source::borrowed) {}
+    : allocator(nullptr), data(borrowed), bytes(bytes), device(device) {}
 
 Storage::~Storage() {
-  if (source != Source::borrowed) usage(device).now -= bytes;
-  if (source == Source::guarded) release_guarded(data, bytes, device);
-  if (source == Source::exact) backend(device).release(data);
-  if (source == Source::cache) cache().give_back(data, bytes, device);
+  if (allocator == nullptr) return;
+  usage(device).now -= bytes;
+  allocator->release(data, bytes, device);
 }
 
-int64_t device_allocations() { return cache().misses; }
+int64_t device_allocations() { return cache_misses; }
 
 int64_t memory_in_use(Device device) { return usage(device).now; }
 int64_t peak_memory(Device device) { return usage(device).peak; }

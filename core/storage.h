@@ -1,9 +1,20 @@
-// The buffer behind a tensor, and the allocator that recycles it.
+// The buffer behind a tensor, and where its memory comes from.
 #pragma once
 
 #include <ddx/core/types.h>
 
 namespace ddx::detail {
+
+// A source of memory. The usual one is a cache, in storage.cpp.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+  virtual void* allocate(int64_t bytes, Device device) = 0;  // null when memory is full
+  virtual void release(void* data, int64_t bytes, Device device) = 0;
+};
+
+// New buffers will come from `allocator`, which must outlive them. Returns the one before it.
+Allocator* exchange_allocator(Allocator* allocator);
 
 struct Storage {
   Storage(int64_t bytes, Device device);
@@ -12,19 +23,16 @@ struct Storage {
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
-  void* data = nullptr;
+  Allocator* allocator;  // null if the memory is borrowed
+  void* data;
   int64_t bytes;
   Device device;
-  enum class Source { cache, guarded, exact, borrowed } source;
-  int64_t version = 0;
+  int64_t version = 0;  // counts the writes
 
   // The range of uploaded integers, noted on the host so that checking them as indices need not
   // wait for the GPU. It holds while `version` is 0.
   int64_t lowest = INT64_MIN, highest = INT64_MAX;
 };
-
-// `data`, unless it is null.
-void* or_out_of_memory(void* data, int64_t bytes, Device device);
 
 // How many times the cache has had to ask a device for memory. A steady training step adds none.
 int64_t device_allocations();

@@ -27,7 +27,7 @@ bool TensorAccess::known_below(const Tensor& x, int64_t limit) {
 }
 
 bool TensorAccess::sole_owner(const Tensor& x) {
-  return x.storage_.use_count() == 1 && x.storage_->source != detail::Storage::Source::borrowed;
+  return x.storage_.use_count() == 1 && x.storage_->allocator != nullptr;
 }
 
 Tensor detail::borrow(const float* data, Device device, Shape shape, Shape strides) {

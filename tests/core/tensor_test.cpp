@@ -91,6 +91,23 @@ TEST_CASE("a freed buffer is used again") {
   CHECK(detail::device_allocations() == before);
 }
 
+TEST_CASE("a buffer goes back to the allocator that it came from") {
+  Tensor cached = empty({1000}), guarded;
+  {
+    const lab::GuardedMemory guard;
+    guarded = empty({1000});
+    CHECK(std::isnan(*guarded.data()));
+    cached = {};
+  }
+  const float* past_the_end = guarded.data() + 1000;
+  CHECK(!lab::outside_buffer(past_the_end, 4).empty());
+  const int64_t before = detail::device_allocations();
+  empty({1000});
+  CHECK(detail::device_allocations() == before);
+  guarded = {};
+  CHECK(lab::outside_buffer(past_the_end, 4).empty());
+}
+
 TEST_CASE("random numbers depend on the seed, not on the threads") {
   const auto draw = [](uint64_t seed, int count) {
     const Threads threads(count);

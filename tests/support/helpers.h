@@ -1,9 +1,9 @@
 // What the engine's tests share.
 #pragma once
 
-#include <ddx/core/guard.h>
 #include <ddx/ddx.h>
 #include <ddx/lab/checker.h>
+#include <ddx/lab/guard.h>
 #include <ddx/lab/simulator.h>
 #include <ddx/ops/simd_targets.h>
 #include <support/catch.h>
@@ -50,7 +50,7 @@ inline void on_every_stage(const std::string& op, const std::function<void()>& b
       INFO(op << '=' << stage.name << " on " << name(stage.device) << ", " << target);
       const ops::SimdTarget use(target);
       const lab::OnlyStage only(op, stage.name, stage.precision);
-      const detail::GuardedMemory guard;
+      const lab::GuardedMemory guard;
       body();
       CHECK(guard.overruns() == 0);
       for (const std::string& fault : lab::observe_simulator().faults) FAIL_CHECK(fault);

@@ -1,7 +1,7 @@
 #include <ddx/core/check.h>
-#include <ddx/core/guard.h>
 #include <ddx/core/random.h>
 #include <ddx/lab/checker.h>
+#include <ddx/lab/guard.h>
 #include <ddx/lab/simulator.h>
 
 #include <bit>
@@ -39,10 +39,9 @@ Shape position(int64_t index, const Shape& shape) {
 // What a wrong value says of where it came from. A GPU's arithmetic gives every NaN the same bits.
 const char* likely_cause(float value, Device device) {
   const uint32_t bits = std::bit_cast<uint32_t>(value) & 0x7FFFFFFF;
-  if (bits == detail::kUnwritten) return ". It was never written";
-  if ((bits & ~detail::kQuietBit) == detail::kGuardZone)
-    return ". It comes of a read out of bounds";
-  if (bits == (detail::kUnwritten | detail::kQuietBit)) {
+  if (bits == kUnwritten) return ". It was never written";
+  if ((bits & ~kQuietBit) == kGuardZone) return ". It comes of a read out of bounds";
+  if (bits == (kUnwritten | kQuietBit)) {
     return ". It comes of memory that was never written: is an output added to before it is set, "
            "or a stride ignored?";
   }
@@ -189,7 +188,7 @@ std::string describe(const ops::CaseTable& table, const Trial& trial) {
 }
 
 Verdict check_trial(const ops::CaseTable& table, const StageInfo& stage, const Trial& trial) {
-  const detail::GuardedMemory guard(trial.poison);
+  const GuardedMemory guard(trial.poison);
   Verdict verdict;
   {
     manual_seed(trial.seed);

@@ -1,6 +1,6 @@
 #include <ddx/core/check.h>
-#include <ddx/core/guard.h>
 #include <ddx/lab/checker.h>
+#include <ddx/lab/guard.h>
 #include <ddx/lab/guest.h>
 #include <ddx/lab/kernel_file.h>
 #include <ddx/lab/plugin_entry.h>
@@ -81,7 +81,7 @@ class GuestKernel {
 };
 
 void check_access(const void* address, size_t bytes, bool writes) {
-  const std::string where = detail::outside_buffer(address, static_cast<int64_t>(bytes));
+  const std::string where = outside_buffer(address, static_cast<int64_t>(bytes));
   if (!where.empty()) give_up(fmt::format("it {} {}", writes ? "writes" : "reads", where));
 }
 

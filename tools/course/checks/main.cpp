@@ -5,9 +5,9 @@
 #include "check.h"
 #include "trainer.h"
 
-#include <ddx/core/guard.h>
 #include <ddx/core/threads.h>
 #include <ddx/course/records.h>
+#include <ddx/lab/guard.h>
 
 #include <dlfcn.h>
 #include <sys/time.h>
@@ -25,7 +25,7 @@ namespace {
 using ddx::course::kRecordEnd, ddx::course::kRecordStart;
 
 int64_t cases_tried = 0;
-const ddx::detail::GuardedMemory* guard = nullptr;
+const ddx::lab::GuardedMemory* guard = nullptr;
 
 // The sanitizer answers abort() with the stack, which shows where the time was going.
 void out_of_time(int) {
@@ -52,7 +52,7 @@ std::string run_check(std::string_view exercise) {
 
   ddx::set_num_threads(1);
   std::signal(SIGPROF, out_of_time);
-  static const ddx::detail::GuardedMemory memory;
+  static const ddx::lab::GuardedMemory memory;
   guard = &memory;
   const std::string finale = check->run();
   refuse_overruns();

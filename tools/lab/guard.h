@@ -1,11 +1,11 @@
-// Memory that makes a kernel's mistakes show, for `ddx verify` and the tests.
+// Memory that makes a kernel's mistakes show, for `ddx verify`, the course and the tests.
 #pragma once
 
-#include <ddx/core/types.h>
+#include <ddx/core/storage.h>
 
 #include <string>
 
-namespace ddx::detail {
+namespace ddx::lab {
 
 // While one of these lives, every new buffer has its exact size, starts full of NaN, and lies
 // between two guard zones of NaN. An output left unwritten or a read past the end then spoils the
@@ -23,6 +23,7 @@ class GuardedMemory {
  private:
   int64_t overruns_before_;
   bool poisoning_before_;
+  detail::Allocator* allocator_before_;
 };
 
 // The two NaNs, which a CPU's arithmetic passes on with only the quiet bit changed. They are
@@ -32,9 +33,4 @@ constexpr std::uint32_t kUnwritten = 0x7FA0BEEF, kGuardZone = 0x7FA0DEAD, kQuiet
 // Such as "float [6] of a buffer that holds 6", if these bytes touch a guard zone on the CPU.
 std::string outside_buffer(const void* address, int64_t bytes);
 
-bool guarding();
-void poison_if_asked(void* simulated, int64_t bytes);
-void* allocate_guarded(int64_t bytes, Device device);
-void release_guarded(void* data, int64_t bytes, Device device);
-
-}  // namespace ddx::detail
+}  // namespace ddx::lab
