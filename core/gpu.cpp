@@ -3,7 +3,6 @@
 #include <ddx/core/check.h>
 #include <ddx/core/gpu.h>
 #include <ddx/core/library.h>
-#include <ddx/core/storage.h>
 
 #include <dlfcn.h>
 
@@ -19,7 +18,7 @@ bool simulate = false, opened = false;
 
 struct Module {
   Module();
-  std::string open();
+  std::string open();  // returns the problem, if there is one
 
   void* handle = nullptr;
   const char* (*last_error)() = nullptr;
@@ -86,14 +85,14 @@ std::string Module::open() {
   return explain(status, gpu, cuda_says);
 }
 
-Module& try_module() {
+Module& module_or_problem() {
   static Module instance;
   return instance;
 }
 
-const Module& module() {
+const Module& working_module() {
   if (gpu_problem() != nullptr) throw Error(gpu_problem());
-  return try_module();
+  return module_or_problem();
 }
 
 }  // namespace
@@ -104,7 +103,8 @@ void use_simulator() {
 }
 
 const char* gpu_problem() {
-  return try_module().problem.empty() ? nullptr : try_module().problem.c_str();
+  const std::string& problem = module_or_problem().problem;
+  return problem.empty() ? nullptr : problem.c_str();
 }
 
 bool gpu_is_visible() {
@@ -122,23 +122,19 @@ bool gpu_is_visible() {
   return false;
 }
 
-const Gpu& gpu() { return module().gpu; }
-const Backend& cuda_backend() { return module().backend; }
+const Gpu& gpu() { return working_module().gpu; }
+const Backend& cuda_backend() { return working_module().backend; }
 
 void* cuda_symbol(const char* name) {
-  void* symbol = dlsym(module().handle, name);
+  void* symbol = dlsym(working_module().handle, name);
   check(symbol != nullptr, "libddx_cuda.so has no {}. It is from another build of ddx", name);
   return symbol;
 }
 
 void check_cuda(const char* doing) {
-  if (const char* error = module().last_error()) fail("{}: CUDA reports: {}", doing, error);
+  if (const char* error = working_module().last_error()) fail("{}: CUDA reports: {}", doing, error);
 }
 
 void throw_error(const char* message) { throw Error(message); }
-
-Scratch::Scratch(int64_t bytes)
-    : storage_(new Storage(bytes, Device::cuda)), data_(storage_->data) {}
-Scratch::~Scratch() { delete storage_; }
 
 }  // namespace ddx::detail

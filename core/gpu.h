@@ -2,12 +2,11 @@
 // opened on first use, so that the CPU path starts without CUDA's libraries.
 #pragma once
 
-#include <ddx/core/types.h>
+#include <ddx/core/storage.h>
 
 namespace ddx::detail {
 
 struct Backend;
-struct Storage;
 
 struct Gpu {
   char name[256];
@@ -42,25 +41,22 @@ Function* cuda_function(const char* name) {
 // Throws if a launch was refused or an earlier kernel has crashed. Does not wait for the GPU.
 void check_cuda(const char* doing);
 
+// For .cu files, which compile faster without the standard library.
 [[noreturn]] void throw_error(const char* message);
 
 // GPU memory for the length of a stage. Freeing it before the kernels have run is safe: all work
 // is on one stream, so whoever gets it next comes after them.
 class Scratch {
  public:
-  explicit Scratch(int64_t bytes);
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
+  explicit Scratch(int64_t bytes) : storage_(bytes, Device::cuda) {}
 
   template <class T = float>
   T* data() const {
-    return static_cast<T*>(data_);
+    return static_cast<T*>(storage_.data);
   }
 
  private:
-  Storage* storage_;
-  void* data_;
+  Storage storage_;
 };
 
 // What the module's ddx_open() finds.
