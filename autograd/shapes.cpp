@@ -31,8 +31,9 @@ Variable expand(const Variable& x, const Shape& shape) {
 }
 
 Variable permute(const Variable& x, const Shape& dims) {
-  return record("permute", x.value().permute(dims),
-                Rule{x, [dims](auto& grad) { return grad.permute(detail::inverse(dims)); }});
+  return record(
+      "permute", x.value().permute(dims),
+      Rule{x, [dims](auto& grad) { return grad.permute(detail::inverse_permutation(dims)); }});
 }
 
 Variable transpose(const Variable& x, int64_t dim0, int64_t dim1) {

@@ -74,9 +74,7 @@ const char* name(DType dtype) {
 const char* name(Device device) { return device == Device::cpu ? "cpu" : "cuda"; }
 
 int64_t itemsize(DType dtype) {
-  int64_t bytes = 0;
-  with_type(dtype, [&](auto value) { bytes = sizeof(value); });
-  return bytes;
+  return dtype == DType::float32 ? 4 : dtype == DType::int64 ? 8 : 1;
 }
 
 bool is_available(Device device) {

@@ -1,5 +1,6 @@
 #include <ddx/core/check.h>
 #include <ddx/core/layout.h>
+#include <ddx/core/storage.h>
 
 #include <numeric>
 
@@ -37,12 +38,12 @@ int64_t wrap_dim(const char* op, int64_t dim, int64_t dims) {
 Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b) {
   Shape result = a.size() >= b.size() ? a : b;
   const Shape& shorter = a.size() >= b.size() ? b : a;
-  auto size = result.end() - std::ssize(shorter);
-  for (const int64_t other : shorter) {
-    check(*size == other || *size == 1 || other == 1,
+  const size_t added = result.size() - shorter.size();
+  for (size_t d = 0; d < shorter.size(); ++d) {
+    int64_t& size = result[added + d];
+    check(size == shorter[d] || size == 1 || shorter[d] == 1,
           "{}: {} and {} do not broadcast. From the right, sizes must be equal or 1", op, a, b);
-    if (*size == 1) *size = other;
-    ++size;
+    if (size == 1) size = shorter[d];
   }
   return result;
 }
@@ -58,15 +59,39 @@ Shape memory_order(const Tensor& x) {
 Tensor empty_in_order(const Shape& shape, const Shape& order, DType dtype, Device device) {
   Shape stored;
   for (const int64_t d : order) stored.push_back(shape[d]);
-  return empty(stored, dtype, device).permute(inverse(order));
+  return empty(stored, dtype, device).permute(inverse_permutation(order));
 }
 
-Shape inverse(const Shape& dims) {
+Shape inverse_permutation(const Shape& dims) {
   Shape result(dims.size());
   for (int64_t d = 0; d < std::ssize(dims); ++d) {
     result[wrap_dim("permute", dims[d], std::ssize(dims))] = d;
   }
   return result;
+}
+
+Tensor borrow(const float* data, Device device, Shape shape, Shape strides) {
+  if (strides.empty()) strides = contiguous_strides(shape);
+  auto storage = std::make_shared<Storage>(const_cast<float*>(data), INT64_MAX, device);
+  return TensorAccess::make(storage, std::move(shape), std::move(strides), DType::float32);
+}
+
+Tensor TensorAccess::make(std::shared_ptr<Storage> storage, Shape shape, Shape strides,
+                          DType dtype) {
+  Tensor result;
+  result.storage_ = std::move(storage);
+  result.dtype_ = dtype;
+  return result.as_strided(std::move(shape), std::move(strides));
+}
+
+int64_t TensorAccess::version(const Tensor& x) { return x.defined() ? x.storage_->version : 0; }
+
+bool TensorAccess::known_below(const Tensor& x, int64_t limit) {
+  return x.storage_->version == 0 && x.storage_->lowest >= 0 && x.storage_->highest < limit;
+}
+
+bool TensorAccess::sole_owner(const Tensor& x) {
+  return x.storage_.use_count() == 1 && x.storage_->allocator != nullptr;
 }
 
 }  // namespace ddx::detail

@@ -5,7 +5,7 @@
 
 namespace ddx::detail {
 
-int64_t product(const Shape& sizes);
+int64_t product(const Shape& sizes);  // throws if no tensor could have these sizes
 Shape contiguous_strides(const Shape& shape);
 
 // Turns a dimension that may count from the end into 0 .. dims - 1.
@@ -21,12 +21,13 @@ Shape memory_order(const Tensor& x);
 Tensor empty_in_order(const Shape& shape, const Shape& order, DType dtype, Device device);
 
 // The permutation that undoes `dims`.
-Shape inverse(const Shape& dims);
+Shape inverse_permutation(const Shape& dims);
 
 // A view of float32 memory that someone else owns, so that a stage can hand its arguments to
 // other ops. Contiguous unless `strides` is given.
 Tensor borrow(const float* data, Device device, Shape shape, Shape strides = {});
 
+// What the engine may know of a Tensor's buffer.
 struct TensorAccess {
   static Tensor make(std::shared_ptr<Storage> storage, Shape shape, Shape strides, DType dtype);
   // How often the buffer has been written, which is how autograd notices an overwritten input.

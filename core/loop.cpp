@@ -11,6 +11,7 @@ Loop make_loop(std::initializer_list<const Tensor*> operands) {
   for (auto d = order.rbegin(); d != order.rend(); ++d) {
     const int64_t size = operand[0]->shape()[*d];
     if (size == 1) continue;
+    // It merges with the last one if, in each operand, it begins where that one ends.
     const int last = loop.dims - 1;
     bool merges = last >= 0;
     for (size_t i = 0; merges && i < operands.size(); ++i) {

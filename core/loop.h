@@ -19,8 +19,9 @@ struct Loop {
   // Where the index-th element of the walk lies in one operand.
   constexpr int64_t offset(int operand, int64_t index) const {
     int64_t result = 0;
-    for (int d = 0; d < dims - 1; index /= size[d++]) {
+    for (int d = 0; d < dims - 1; ++d) {
       result += index % size[d] * stride[operand][d];
+      index /= size[d];
     }
     return result + index * stride[operand][dims - 1];
   }

@@ -9,37 +9,11 @@
 
 namespace ddx {
 
-using detail::Storage;
-using detail::TensorAccess;
-
-Tensor TensorAccess::make(std::shared_ptr<Storage> storage, Shape shape, Shape strides,
-                          DType dtype) {
-  Tensor result;
-  result.storage_ = std::move(storage);
-  result.dtype_ = dtype;
-  return result.as_strided(std::move(shape), std::move(strides));
-}
-
-int64_t TensorAccess::version(const Tensor& x) { return x.defined() ? x.storage_->version : 0; }
-
-bool TensorAccess::known_below(const Tensor& x, int64_t limit) {
-  return x.storage_->version == 0 && x.storage_->lowest >= 0 && x.storage_->highest < limit;
-}
-
-bool TensorAccess::sole_owner(const Tensor& x) {
-  return x.storage_.use_count() == 1 && x.storage_->allocator != nullptr;
-}
-
-Tensor detail::borrow(const float* data, Device device, Shape shape, Shape strides) {
-  if (strides.empty()) strides = contiguous_strides(shape);
-  auto storage = std::make_shared<Storage>(const_cast<float*>(data), INT64_MAX, device);
-  return TensorAccess::make(storage, std::move(shape), std::move(strides), DType::float32);
-}
-
 Tensor empty(Shape shape, DType dtype, Device device) {
-  auto storage = std::make_shared<Storage>(detail::product(shape) * itemsize(dtype), device);
+  const int64_t bytes = detail::product(shape) * itemsize(dtype);
   Shape strides = detail::contiguous_strides(shape);
-  return TensorAccess::make(std::move(storage), std::move(shape), std::move(strides), dtype);
+  return detail::TensorAccess::make(std::make_shared<detail::Storage>(bytes, device),
+                                    std::move(shape), std::move(strides), dtype);
 }
 
 Tensor full(Shape shape, double value, DType dtype, Device device) {
@@ -67,7 +41,8 @@ int64_t Tensor::size(int64_t d) const { return shape_[detail::wrap_dim("size", d
 int64_t Tensor::stride(int64_t d) const { return strides_[detail::wrap_dim("stride", d, dim())]; }
 
 int64_t Tensor::numel() const {
-  return std::accumulate(shape_.begin(), shape_.end(), int64_t{defined()}, std::multiplies());
+  if (!defined()) return 0;
+  return std::accumulate(shape_.begin(), shape_.end(), int64_t{1}, std::multiplies());
 }
 
 void Tensor::check_defined() const {
@@ -79,10 +54,12 @@ Device Tensor::device() const {
   return storage_->device;
 }
 
+// Row-major with no gaps. The stride of a size of 1 is never used, so it may be anything.
 bool Tensor::is_contiguous() const {
   int64_t expected = 1;
-  for (int64_t d = dim() - 1; d >= 0; expected *= shape_[d--]) {
+  for (int64_t d = dim() - 1; d >= 0; --d) {
     if (shape_[d] != 1 && strides_[d] != expected) return numel() == 0;
+    expected *= shape_[d];
   }
   return true;
 }
@@ -148,15 +125,16 @@ Tensor Tensor::to(Device target) const {
   if (target == device()) return *this;
   Tensor result = empty(shape_, dtype_, target);
   const Tensor dense = contiguous();
-  const detail::Backend& gpu = detail::backend(Device::cuda);
   const int64_t bytes = numel() * itemsize(dtype_);
+  const bool upload = target == Device::cuda;
   const detail::Span span({.kind = detail::Activity::copy,
-                           .name = target == Device::cpu ? "download" : "upload",
+                           .name = upload ? "upload" : "download",
                            .device = Device::cuda,
                            .bytes = bytes});
-  (target == Device::cpu ? gpu.download : gpu.upload)(result.address(dtype_), dense.address(dtype_),
-                                                      bytes);
-  if (target != Device::cpu && dtype_ == DType::int64 && numel() > 0) {
+  const detail::Backend& gpu = detail::backend(Device::cuda);
+  const auto transfer = upload ? gpu.upload : gpu.download;
+  transfer(result.address(dtype_), dense.address(dtype_), bytes);
+  if (upload && dtype_ == DType::int64 && numel() > 0) {  // they may be indices: see Storage
     const auto [lowest, highest] =
         std::minmax_element(dense.data<int64_t>(), dense.data<int64_t>() + numel());
     result.storage_->lowest = *lowest;

@@ -16,7 +16,7 @@
 
 namespace ddx {
 
-using Shape = std::vector<int64_t>;
+using Shape = std::vector<int64_t>;  // also for strides, and lists of dimensions
 
 namespace detail {
 struct Storage;
@@ -59,7 +59,8 @@ class Tensor {
 
   Tensor clone() const;
 
-  // Writes, which every view of the buffer sees. `source` is broadcast and converted.
+  // Writes, which every view of the buffer sees, end in an underscore, as in PyTorch. `source` is
+  // broadcast and converted.
   void copy_(const Tensor& source);
   void fill_(double value);
 

@@ -7,6 +7,18 @@ namespace ddx {
 
 using detail::wrap_dim;
 
+// Whether a view reaches only the `count` elements from its first on. It divides where it might
+// multiply, so that a wild stride cannot overflow.
+static bool stays_within(const Shape& shape, const Shape& strides, int64_t count) {
+  int64_t room = count - 1;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const int64_t steps = shape[d] - 1;
+    if (strides[d] < 0 || (steps > 0 && strides[d] > room / steps)) return false;
+    room -= steps * strides[d];
+  }
+  return true;
+}
+
 Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t offset) const {
   check_defined();
   check(shape.size() <= detail::kMaxDims, "a tensor has at most {} dimensions, but {} has {}",
@@ -17,16 +29,10 @@ Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t offset) const {
   view.storage_ = storage_;
   view.dtype_ = dtype_;
   if (detail::product(shape) > 0) {
-    // How many elements lie beyond the last one reached so far.
-    int64_t room = storage_->bytes / itemsize(dtype_) - offset_ - 1;
-    bool inside = offset >= -offset_ && offset <= room;
-    if (inside) room -= offset;
-    for (size_t d = 0; inside && d < shape.size(); ++d) {
-      inside = strides[d] >= 0 && (shape[d] == 1 || strides[d] <= room / (shape[d] - 1));
-      if (inside) room -= (shape[d] - 1) * strides[d];
-    }
-    check(inside, "as_strided: {} with strides {} and offset {} leaves the buffer", shape, strides,
-          offset);
+    const int64_t capacity = storage_->bytes / itemsize(dtype_);
+    check(offset >= -offset_ && offset < capacity - offset_ &&
+              stays_within(shape, strides, capacity - offset_ - offset),
+          "as_strided: {} with strides {} and offset {} leaves the buffer", shape, strides, offset);
     view.offset_ = offset_ + offset;
   }
   view.shape_ = std::move(shape);
@@ -36,13 +42,13 @@ Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t offset) const {
 
 Tensor Tensor::permute(const Shape& dims) const {
   Shape shape, strides;
-  unsigned seen = 0;
+  unsigned seen = 0;  // a bit for each dimension
   for (const int64_t d : dims) {
     seen |= 1U << wrap_dim("permute", d, dim());
     shape.push_back(size(d));
     strides.push_back(stride(d));
   }
-  check(std::ssize(dims) == dim() && seen + 1 == 1U << dim(),
+  check(std::ssize(dims) == dim() && seen == (1U << dim()) - 1,
         "permute: {} must name each dimension of {} once", dims, shape_);
   return as_strided(std::move(shape), std::move(strides));
 }
@@ -76,10 +82,11 @@ Tensor Tensor::select(int64_t d, int64_t index) const {
   const int64_t n = shape_[d];
   check(index >= -n && index < n, "select: there is no index {} in dimension {} of {}", index, d,
         shape_);
+  if (index < 0) index += n;
   Shape shape = shape_, strides = strides_;
   shape.erase(shape.begin() + d);
   strides.erase(strides.begin() + d);
-  return as_strided(std::move(shape), std::move(strides), (index + n) % n * strides_[d]);
+  return as_strided(std::move(shape), std::move(strides), index * strides_[d]);
 }
 
 Tensor Tensor::unsqueeze(int64_t d) const {

@@ -64,6 +64,9 @@ TEST_CASE("mistakes with tensors are named") {
   CHECK_THROWS_WITH(x.expand({4, 3}), Says("[2, 3] to [4, 3]"));
   CHECK_THROWS_WITH(x.expand({2, 2, 3}).fill_(1), Says("expanded"));
   CHECK_THROWS_WITH(x.as_strided({2, 3}, {3, 1}, 1), Says("leaves the buffer"));
+  CHECK_THROWS_WITH(x.as_strided({1}, {1}, 6), Says("leaves the buffer"));
+  CHECK_THROWS_WITH(x.as_strided({1}, {1}, -1), Says("leaves the buffer"));
+  CHECK_THROWS_WITH(x.as_strided({5}, {1LL << 62}), Says("leaves the buffer"));
   CHECK_THROWS_WITH(x.item(), Says("[2, 3]"));
   CHECK_THROWS_WITH(x.data<int64_t>(), Says("holds float32, not int64"));
   CHECK_THROWS_WITH(Tensor().to_vector(), Says("undefined"));
