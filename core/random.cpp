@@ -11,8 +11,8 @@ namespace ddx {
 namespace {
 
 thread_local struct { uint64_t seed = 0, step = 0, call = 0; } state;
-thread_local struct { int64_t first = 0, count = 1; } part;
-thread_local int blank = 0;
+thread_local struct { int64_t first = 0, count = 1; } part;  // see RandomPart
+thread_local int blank_scopes = 0;                           // see BlankWeights
 
 template <class T, class Draw>
 Tensor generate(Shape shape, Draw draw) {
@@ -20,7 +20,7 @@ Tensor generate(Shape shape, Draw draw) {
   T* out = result.mutable_data<T>();
   const uint64_t key = detail::next_random_key();
   const int64_t first = detail::first_random_index(result.numel());
-  if (blank > 0 && std::is_same_v<T, float>) return result;
+  if (blank_scopes > 0 && std::is_same_v<T, float>) return result;
   parallel_for(result.numel(), 4, [&](Share share) {
     for (int64_t i = share.begin; i < share.end; ++i) out[i] = draw(key, first + i);
   });
@@ -29,8 +29,8 @@ Tensor generate(Shape shape, Draw draw) {
 
 }  // namespace
 
-detail::BlankWeights::BlankWeights() { ++blank; }
-detail::BlankWeights::~BlankWeights() { --blank; }
+detail::BlankWeights::BlankWeights() { ++blank_scopes; }
+detail::BlankWeights::~BlankWeights() { --blank_scopes; }
 
 detail::RandomPart::RandomPart(int64_t first, int64_t count) { part = {first, count}; }
 detail::RandomPart::~RandomPart() { part = {}; }
@@ -44,7 +44,8 @@ uint64_t detail::next_random_key() {
 
 Tensor rand(Shape shape, float low, float high) {
   return generate<float>(std::move(shape), [=](uint64_t key, int64_t i) {
-    return low + (high - low) * uniform(key, i);
+    const float x = low + (high - low) * uniform(key, i);
+    return x == high ? low : x;  // the sum may have rounded up
   });
 }
 

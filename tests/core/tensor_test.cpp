@@ -137,6 +137,11 @@ TEST_CASE("random numbers have their distribution's moments") {
   CHECK(moment(randint(-1, 4, {400000}), 1) == Approx(1).margin(0.01));
 }
 
+TEST_CASE("rand never gives its upper bound") {
+  manual_seed(0);
+  CHECK(ops::amax(rand({1000}, 1e6f, 1e6f + 1)).item() < 1e6f + 1);  // floats are 1/16 apart there
+}
+
 TEST_CASE("a parallel loop covers each index once") {
   const Threads threads(GENERATE(1, 2, 5));
   for (const int count : {0, 1, 3, 1001}) {
