@@ -13,27 +13,29 @@ namespace {
 
 using detail::Node;
 
+// A node that has been sent a gradient, and has yet to pass it on.
 struct Waiting {
   std::shared_ptr<Node> node;
   Tensor grad;  // the sum so far
 };
 using Frontier = std::map<int64_t, Waiting, std::greater<>>;  // by node number, newest first
 
+bool broadcasts_to(const Shape& from, const Shape& to) {
+  const auto stretches = [](int64_t size, int64_t target) { return size == target || size == 1; };
+  return from.size() <= to.size() && std::equal(from.rbegin(), from.rend(), to.rbegin(), stretches);
+}
+
 // An input that was broadcast was used many times, so its gradient is the sum over those uses.
 Tensor unbroadcast(Tensor grad, const Shape& shape) {
   check(grad.defined() && grad.dtype() == DType::float32, "a rule gave no float32 gradient");
   if (grad.shape() == shape) return grad;
+  check(broadcasts_to(shape, grad.shape()), "a rule gave a gradient of {} for an input of {}",
+        grad.shape(), shape);
   const int64_t added = grad.dim() - std::ssize(shape);
-  bool fits = added >= 0;
   Shape stretched;
-  for (int64_t d = 0; fits && d < grad.dim(); ++d) {
-    if (d < added || shape[d - added] == 1) {
-      stretched.push_back(d);
-    } else {
-      fits = shape[d - added] == grad.size(d);
-    }
+  for (int64_t d = 0; d < grad.dim(); ++d) {
+    if (d < added || shape[d - added] == 1) stretched.push_back(d);
   }
-  check(fits, "a rule gave a gradient of {} for an input of {}", grad.shape(), shape);
   return ops::sum(grad, stretched).reshape(shape);
 }
 
@@ -48,7 +50,12 @@ void send(Frontier& frontier, const std::shared_ptr<Node>& to, Tensor grad) {
   detail::show("gradient", waiting.grad);
 }
 
-void pass_on(Frontier& frontier, Node& node, const Tensor& grad) {
+Waiting take(Frontier& frontier, int64_t number) {
+  return std::move(frontier.extract(number).mapped());
+}
+
+// One step of the chain rule. It also frees what the node's rules had saved.
+void pass_on(Frontier& frontier, Node& node, const Tensor& grad) try {
   const detail::Span span({detail::Activity::derivative, node.name.c_str()});
   const Node::History history = std::exchange(node.history, {});
   check(history.backward != nullptr,
@@ -60,12 +67,18 @@ void pass_on(Frontier& frontier, Node& node, const Tensor& grad) {
   for (size_t i = 0; i < grads.size(); ++i) {
     if (history.inputs[i]) send(frontier, history.inputs[i], std::move(grads[i]));
   }
+} catch (const OutOfMemory&) {
+  throw;
+} catch (const Error& error) {
+  fail("backward of {}: {}", node.name, error.what());
 }
 
-void write_leaf(Waiting leaf) {
+void write_leaf(Waiting leaf, const detail::LeafHook& hook) {
   // Addition hands one tensor to both its inputs, but each leaf must have its own.
   const bool own = detail::TensorAccess::sole_owner(leaf.grad) && leaf.grad.is_contiguous();
   accumulate(leaf.node->grad, own ? std::move(leaf.grad) : leaf.grad.clone());
+  leaf.grad = {};  // the hook may want the memory
+  if (hook) hook(*leaf.node);
 }
 
 }  // namespace
@@ -81,34 +94,27 @@ void detail::backward(const Variable& result, const Tensor& grad, const LeafHook
         result.shape());
 
   const NoGradGuard no_grad;
-  Frontier frontier;
-  std::vector<Waiting> leaves;  // written last, so that an error leaves no gradient half-made
   const std::shared_ptr<Node>& root = VariableAccess::node(result);
-  std::multimap<int64_t, int64_t> early;  // unless a hook is waiting for them
-  if (hook) early = leaves_by_last_sender(*root);
+  Frontier frontier;
   send(frontier, root,
        grad.defined() ? grad : ones(result.shape(), DType::float32, result.value().device()));
+
+  // Leaves are written last, so that an error leaves no gradient half-made. Only a hook, which
+  // cannot wait, has them written early.
+  std::vector<Waiting> leaves;
+  const LastSenders early = hook ? leaves_by_last_sender(*root) : LastSenders();
   while (!frontier.empty()) {
-    Waiting next = std::move(frontier.extract(frontier.begin()).mapped());
+    Waiting next = take(frontier, frontier.begin()->first);
     if (next.node->is_leaf) {
       leaves.push_back(std::move(next));
       continue;
     }
-    try {
-      pass_on(frontier, *next.node, next.grad);
-    } catch (const OutOfMemory&) {
-      throw;
-    } catch (const Error& error) {
-      fail("backward of {}: {}", next.node->name, error.what());
-    }
+    pass_on(frontier, *next.node, next.grad);
     for (auto [it, end] = early.equal_range(next.node->number); it != end; ++it) {
-      Waiting leaf = std::move(frontier.extract(it->second).mapped());
-      const std::shared_ptr<Node> node = leaf.node;
-      write_leaf(std::move(leaf));
-      hook(*node);
+      write_leaf(take(frontier, it->second), hook);
     }
   }
-  for (Waiting& leaf : leaves) write_leaf(std::move(leaf));
+  for (Waiting& leaf : leaves) write_leaf(std::move(leaf), hook);
 }
 
 }  // namespace ddx

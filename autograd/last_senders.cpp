@@ -3,18 +3,20 @@
 
 namespace ddx::detail {
 
-std::multimap<int64_t, int64_t> leaves_by_last_sender(const Node& root) {
-  std::multimap<int64_t, int64_t> result;
-  std::map<int64_t, int64_t> sender_of;
-  for (std::map<int64_t, const Node*, std::greater<>> left{{root.number, &root}}; !left.empty();) {
-    const Node& node = *left.extract(left.begin()).mapped();
+// Visits the nodes in backward()'s own order, newest first, but runs no rule.
+LastSenders leaves_by_last_sender(const Node& root) {
+  std::map<int64_t, const Node*, std::greater<>> to_visit{{root.number, &root}};
+  std::map<int64_t, int64_t> last_sender_of;
+  while (!to_visit.empty()) {
+    const Node& node = *to_visit.extract(to_visit.begin()).mapped();
     for (const std::shared_ptr<Node>& input : node.history.inputs) {
       if (!input) continue;
-      left.emplace(input->number, input.get());
-      if (input->is_leaf) sender_of[input->number] = node.number;
+      to_visit.emplace(input->number, input.get());
+      if (input->is_leaf) last_sender_of[input->number] = node.number;
     }
   }
-  for (const auto& [leaf, sender] : sender_of) result.emplace(sender, leaf);
+  LastSenders result;
+  for (const auto& [leaf, sender] : last_sender_of) result.emplace(sender, leaf);
   return result;
 }
 

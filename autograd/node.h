@@ -15,9 +15,9 @@ struct Node {
 
   int64_t number;  // in order of creation, so always higher than its inputs'
   std::string name;
-  Shape shape;  // of the value, and so of its gradient
-  bool is_leaf = false;
-  Tensor grad;  // of a leaf
+  Shape shape;           // of the value, and so of its gradient
+  bool is_leaf = false;  // as a weight is: computed from nothing
+  Tensor grad;           // of a leaf
 
   // What backward() needs, and frees.
   struct History {
@@ -33,7 +33,8 @@ void backward(const Variable& result, const Tensor& grad, const LeafHook& hook);
 
 // The number of each leaf, under that of its oldest user, which is the last to send it anything.
 // A tied weight has several users.
-std::multimap<int64_t, int64_t> leaves_by_last_sender(const Node& root);
+using LastSenders = std::multimap<int64_t, int64_t>;
+LastSenders leaves_by_last_sender(const Node& root);
 
 struct VariableAccess {
   static std::shared_ptr<Node>& node(const Variable& x) { return x.state_->node; }

@@ -21,7 +21,8 @@ class Variable {
   // An undefined Variable, which stands for "none".
   Variable() : Variable(Tensor()) {}
 
-  // Any Tensor is a constant. With `requires_grad` it is a leaf, which collects a gradient.
+  // Any Tensor is a constant. With `requires_grad` it is a leaf of the graph, as a weight is, and
+  // collects a gradient: how the loss changes with each of its elements.
   Variable(Tensor value, bool requires_grad = false);
 
   bool defined() const { return value().defined(); }

@@ -1,3 +1,4 @@
+#include <ddx/autograd/node.h>
 #include <support/helpers.h>
 
 TEST_CASE("a node used twice gets both gradients") {
@@ -85,6 +86,16 @@ TEST_CASE("summing and clipping gradients never write to a tensor that someone h
   CHECK(first.to_vector() == Floats{9, 12});
   CHECK(second.to_vector() == Floats{15, 20});
   expect(a.grad(), {3, 4});  // not exactly: the norm has 1e-6 added, as in PyTorch
+}
+
+TEST_CASE("a hook is shown each leaf once, when its gradient is whole") {
+  const Variable tied = leaf({3}), late = leaf({2});
+  Floats shown;
+  const auto hook = [&](const detail::Node& node) { shown.push_back(node.grad.item()); };
+  detail::backward((tied * tied + tied) * late, {}, hook);
+  CHECK(shown == Floats{12, 14});
+  detail::backward(late, {}, hook);  // a result that is itself a leaf
+  CHECK(shown == Floats{12, 14, 13});
 }
 
 TEST_CASE("detach and NoGradGuard stop the gradient") {
