@@ -19,7 +19,7 @@ std::vector<std::pair<std::string, Module*>> Module::named_modules() {
   return all;
 }
 
-void Module::claim(const std::string& name) const {
+void Module::check_unused(const std::string& name) const {
   const auto has_name = [&](const auto& entry) { return entry.first == name; };
   check(std::none_of(parameters_.begin(), parameters_.end(), has_name) &&
             std::none_of(children_.begin(), children_.end(), has_name),
@@ -27,7 +27,7 @@ void Module::claim(const std::string& name) const {
 }
 
 Variable Module::register_parameter(const std::string& name, const Variable& value) {
-  claim(name);
+  check_unused(name);
   parameters_.emplace_back(name, value.requires_grad() ? value : Variable(value.value(), true));
   return parameters_.back().second;
 }
@@ -55,7 +55,10 @@ std::vector<Variable> Module::parameters() const {
 
 StateDict Module::state_dict() const {
   StateDict state;
-  for (const auto& [name, parameter] : named_parameters()) state[name] = parameter.value();
+  for (const auto& [name, parameter] : named_parameters()) {
+    check(!state.contains(name), "state_dict: two parameters are called '{}'. Rename one", name);
+    state[name] = parameter.value();
+  }
   return state;
 }
 

@@ -57,13 +57,13 @@ class Module {
   M& register_module(const std::string& name, M module) {
     auto owned = std::make_unique<M>(std::move(module));
     M& result = *owned;
-    claim(name);
+    check_unused(name);
     children_.emplace_back(name, std::move(owned));
     return result;
   }
 
  private:
-  void claim(const std::string& name) const;
+  void check_unused(const std::string& name) const;
 
   std::vector<std::pair<std::string, Variable>> parameters_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;

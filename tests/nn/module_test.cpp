@@ -51,6 +51,13 @@ TEST_CASE("a state_dict that does not fit is refused whole") {
   CHECK(net.conv.weight.value().to_vector() == before);
 }
 
+TEST_CASE("a state_dict refuses two parameters of one name") {
+  struct Clash : Net {
+    Variable other = register_parameter("conv.bias", ones({2}));
+  };
+  CHECK_THROWS_WITH(Clash().state_dict(), Says("two parameters are called 'conv.bias'"));
+}
+
 TEST_CASE("moving a module takes its gradients along") {
   nn::Linear line(1, 1);
   sum(line(tensor({3}))).backward();
