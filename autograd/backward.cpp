@@ -77,7 +77,6 @@ void write_leaf(Waiting leaf, const detail::LeafHook& hook) {
   // Addition hands one tensor to both its inputs, but each leaf must have its own.
   const bool own = detail::TensorAccess::sole_owner(leaf.grad) && leaf.grad.is_contiguous();
   accumulate(leaf.node->grad, own ? std::move(leaf.grad) : leaf.grad.clone());
-  leaf.grad = {};  // the hook may want the memory
   if (hook) hook(*leaf.node);
 }
 

@@ -85,9 +85,9 @@ std::string Module::open() {
   return explain(status, gpu, cuda_says);
 }
 
-Module& module_or_problem() {
-  static Module instance;
-  return instance;
+const Module& module_or_problem() {
+  static const auto* const instance = new Module;  // never destroyed: a tensor may outlive it
+  return *instance;
 }
 
 const Module& working_module() {
