@@ -58,6 +58,7 @@ Variable log_softmax(const Variable& x, int64_t dim) {
   return record("log_softmax", y, Rule{x, derivative});
 }
 
+// Zeroes a share p of the elements at random. The mask is not saved: its key makes it again.
 Variable dropout(const Variable& x, float p, bool training) {
   if (!training || p == 0) return x;
   const uint64_t key = detail::next_random_key();

@@ -1,3 +1,5 @@
+// Attention lets each position of a sequence take a weighted mean of the values (v) at the others,
+// by how well its query (q) matches their keys (k). The maths is in ops/attention/attention.h.
 #include <ddx/autograd/functions.h>
 #include <ddx/core/check.h>
 #include <ddx/ops/training.h>

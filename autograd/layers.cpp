@@ -1,4 +1,4 @@
-// Functions whose backward pass is a kernel of its own. The maths is in each op's header.
+// What layers compute, where the backward pass is a kernel too. The maths is in each op's header.
 #include <ddx/autograd/functions.h>
 #include <ddx/ops/training.h>
 

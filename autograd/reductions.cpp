@@ -38,7 +38,7 @@ Variable amax(const Variable& x, const Shape& dims, bool keepdim) {
   return record("amax", y, Rule{x, derivative});
 }
 
-// Made of differentiable parts, so it needs no rule.
+// Mean squared error. It is made of differentiable parts, so it needs no rule.
 Variable mse_loss(const Variable& input, const Variable& target) {
   // [N, 1] against [N] would broadcast to [N, N] and quietly train on nonsense.
   check(input.shape() == target.shape(), "mse_loss: the input {} and the target {} must match",
@@ -46,6 +46,7 @@ Variable mse_loss(const Variable& input, const Variable& target) {
   return mean(pow(input - target, 2));
 }
 
+// The loss for choosing a class: -log of the probability that softmax gives the right one.
 Variable cross_entropy(const Variable& logits, const Tensor& targets) {
   const auto derivative = [logits = save(logits), targets = save(targets)](auto& grad) {
     return ops::cross_entropy_backward(grad, *logits, *targets);

@@ -1,3 +1,4 @@
+// Random tensors, made on the CPU. The generator is in hash.h.
 #pragma once
 
 #include <ddx/core/tensor.h>

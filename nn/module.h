@@ -1,5 +1,5 @@
 // A Module is a function with weights. It keeps a list of them by name, so that an optimiser can
-// find them and a file can hold them.
+// find them and a file can hold them. They are called its parameters.
 //
 //   struct Net : nn::Module {
 //     nn::Linear& fc1 = register_module("fc1", nn::Linear(784, 128));
@@ -14,7 +14,7 @@
 
 namespace ddx::nn {
 
-using StateDict = std::map<std::string, Tensor>;
+using StateDict = std::map<std::string, Tensor>;  // PyTorch's word for the weights by name
 
 class Module {
  public:
