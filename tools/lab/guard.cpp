@@ -73,6 +73,7 @@ struct GuardedAllocator : detail::Allocator {
     memory.release(start);
   }
 
+  std::atomic<int> scopes = 0;
   bool poison_simulated = false;
   std::atomic<int64_t> overruns = 0;
   std::mutex mutex;
@@ -90,14 +91,19 @@ GuardedAllocator& guarded_allocator() {
 GuardedMemory::GuardedMemory(bool poison_simulated)
     : overruns_before_(guarded_allocator().overruns),
       poisoning_before_(std::exchange(guarded_allocator().poison_simulated, poison_simulated)),
-      allocator_before_(detail::exchange_allocator(&guarded_allocator())) {}
+      allocator_before_(detail::exchange_allocator(&guarded_allocator())) {
+  ++guarded_allocator().scopes;
+}
 
 GuardedMemory::~GuardedMemory() {
+  --guarded_allocator().scopes;
   detail::exchange_allocator(allocator_before_);
   guarded_allocator().poison_simulated = poisoning_before_;
 }
 
 int64_t GuardedMemory::overruns() const { return guarded_allocator().overruns - overruns_before_; }
+
+bool guarding() { return guarded_allocator().scopes > 0; }
 
 std::string outside_buffer(const void* address, int64_t bytes) {
   const std::lock_guard lock(guarded_allocator().mutex);

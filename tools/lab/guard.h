@@ -26,6 +26,9 @@ class GuardedMemory {
   detail::Allocator* allocator_before_;
 };
 
+// Whether a GuardedMemory lives.
+bool guarding();
+
 // The two NaNs, which a CPU's arithmetic passes on with only the quiet bit changed. They are
 // signalling, so that even `out[past_the_end] += x` changes a zone's bits.
 constexpr std::uint32_t kUnwritten = 0x7FA0BEEF, kGuardZone = 0x7FA0DEAD, kQuietBit = 0x00400000;

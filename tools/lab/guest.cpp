@@ -37,9 +37,9 @@ class GuestKernel {
     } catch (const OutOfMemory&) {
       throw;
     } catch (const std::exception& error) {
-      fail("{}{}", detail::guarding() ? "it threw: " : call() + ": ", error.what());
+      fail("{}{}", guarding() ? "it threw: " : call() + ": ", error.what());
     } catch (...) {
-      fail("{} threw an exception", detail::guarding() ? "it" : call());
+      fail("{} threw an exception", guarding() ? "it" : call());
     }
   }
 
@@ -67,7 +67,7 @@ class GuestKernel {
   // A launch returns at once, so a crash or a hang would be blamed on a later op. The first call
   // at each shape is waited for, and so is each call of a check. Steady training is not slowed.
   void wait_for_gpu() {
-    if (seen_.insert(shape_).second || detail::guarding()) {
+    if (seen_.insert(shape_).second || guarding()) {
       detail::cuda_function<void()>("ddx_synchronize")();
     }
     detail::check_cuda("a launch failed");
