@@ -12,13 +12,17 @@
 #define HWY_TARGET_INCLUDE "ddx/ops/attention/cpu/3_fused.cpp"
 #include <ddx/ops/simd.h>
 
+#include <ddx/ops/matmul/cpu/panel.h>
 #include <ddx/ops/softmax/cpu/rows.h>
+
+#include <ddx/ops/attention/cpu/product.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ddx::ops::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kKeys = 64, kTile = kKeys * kQueries;
+static_assert(kQueries % kCols == 0, "a block of queries is whole panels");
 
 // The scaled scores of one key for the queries from `query` on, or -infinity where it is hidden.
 HWY_INLINE Vec masked_scores(const AttentionShape& s, const float* dots, int64_t key,
@@ -29,9 +33,31 @@ HWY_INLINE Vec masked_scores(const AttentionShape& s, const float* dots, int64_t
                         scores);
 }
 
+// Packs the block's rows of `x`, transposed, for dot_products().
+const float* transposed(const AttentionShape& s, const Block& b, Matrix x, float* panels) {
+  pack({x.t(), s.width, b.count, panels});
+  return panels;
+}
+
+// tile [keys, queries] = x × panels, but for keys that all the queries of a panel cannot see.
+void dot_products(const AttentionShape& s, const Block& b, Matrix x, int64_t key,
+                  const float* panels, float* tile) {
+  for (int64_t i = 0; i < b.count; i += kCols) {
+    const int64_t keys =
+        std::min(kKeys, s.visible(b.first + std::min(i + kCols, b.count) - 1) - key);
+    small_product({x, {panels + i * s.width, kCols, 1}, tile + i, kQueries, keys, kCols, s.width});
+  }
+}
+
+// How many of a tile's keys any lane sees, for the queries from `i` on. The rest have weight 0.
+int64_t live_keys(const AttentionShape& s, const Block& b, int64_t key, int64_t i) {
+  return std::clamp<int64_t>(s.visible(b.first + std::min(i + kLanes, b.count) - 1) - key, 0,
+                             kKeys);
+}
+
 void forward_block(const AttentionArgs& args, const Block& b) {
   const AttentionShape s = args.shape;
-  const Matrix q = rows(s, args.q, b.head, b.first);
+  const float* q = transposed(s, b, rows(s, args.q, b.head, b.first), b.scratch + kTile);
   float *y = args.y.row(s, b.head, b.first), *tile = b.scratch;
   const auto scale_rows = [&](const float* factors) {
     for (int64_t i = 0; i < b.count; ++i) {
@@ -46,35 +72,37 @@ void forward_block(const AttentionArgs& args, const Block& b) {
   std::fill_n(max, kQueries, -FLT_MAX);  // finite, since -infinity minus itself is NaN
   for (int64_t key = 0; key < b.keys; key += kKeys) {
     const int64_t keys = std::min(kKeys, b.keys - key);
-    gemm({rows(s, args.k, b.head, key), q.t(), tile, kQueries, keys, b.count, s.width});
+    dot_products(s, b, rows(s, args.k, b.head, key), key, q, tile);
     for (int64_t i = 0; i < b.count; i += kLanes) {
+      const int64_t live = live_keys(s, b, key, i);
       Vec new_max = load(max + i);
-      for (int64_t j = 0; j < keys; ++j) {
+      for (int64_t j = 0; j < live; ++j) {
         const Vec scores = masked_scores(s, tile + j * kQueries + i, key + j, b.first + i);
         store(scores, tile + j * kQueries + i);
         new_max = hn::Max(new_max, scores);
       }
       const Vec shrink = exp(load(max + i) - new_max);
       Vec new_sum = load(sum + i) * shrink;
-      for (float* at = tile + i; at < tile + keys * kQueries; at += kQueries) {
+      for (float* at = tile + i; at < tile + live * kQueries; at += kQueries) {
         const Vec weight = exp(load(at) - new_max);
         store(weight, at);
         new_sum += weight;
       }
+      for (int64_t j = live; j < keys; ++j) store(splat(0), tile + j * kQueries + i);
       store(new_max, max + i);
       store(new_sum, sum + i);
       store(shrink, factors + i);
     }
     if (key > 0) scale_rows(factors);
-    gemm({{tile, 1, kQueries},
-          rows(s, args.v, b.head, key),
-          y,
-          args.y.row_stride,
-          b.count,
-          s.width,
-          keys,
-          nullptr,
-          key > 0});
+    small_product({{tile, 1, kQueries},
+                   rows(s, args.v, b.head, key),
+                   y,
+                   args.y.row_stride,
+                   b.count,
+                   s.width,
+                   keys,
+                   nullptr,
+                   key > 0});
   }
 
   for (int64_t i = 0; i < b.count; ++i) {
@@ -97,56 +125,65 @@ void backward_block(const AttentionBackwardArgs& args, const Block& b) {
   float dots[kQueries] = {};
   for (int64_t i = 0; i < b.count; ++i) dots[i] = row_dot(&dy(i, 0), &y(i, 0), s.width);
 
-  float *p = b.scratch, *ds = b.scratch + kTile;
+  float *p = b.scratch, *ds = p + kTile, *panels = ds + kTile;
+  const float *q_t = transposed(s, b, q, panels),
+              *dy_t = transposed(s, b, dy, panels + kQueries * s.width);
   for (int64_t key = 0; key < b.keys; key += kKeys) {
     const int64_t keys = std::min(kKeys, b.keys - key);
     const Matrix k = rows(s, args.k, b.head, key);
-    gemm({k, q.t(), p, kQueries, keys, b.count, s.width});
-    gemm({rows(s, args.v, b.head, key), dy.t(), ds, kQueries, keys, b.count, s.width});
+    dot_products(s, b, k, key, q_t, p);
+    dot_products(s, b, rows(s, args.v, b.head, key), key, dy_t, ds);
     for (int64_t i = 0; i < b.count; i += kLanes) {
       const Vec total = load(logsumexp + i, b.count - i), dot = load(dots + i);
-      for (int64_t j = 0, at = i; j < keys; ++j, at += kQueries) {
+      const int64_t live = live_keys(s, b, key, i);
+      for (int64_t j = live, at = j * kQueries + i; j < keys; ++j, at += kQueries) {
+        store(splat(0), p + at);
+        store(splat(0), ds + at);
+      }
+      for (int64_t j = 0, at = i; j < live; ++j, at += kQueries) {
         const Vec weight = exp(masked_scores(s, p + at, key + j, b.first + i) - total);
         store(weight, p + at);
         store(weight * (load(ds + at) - dot) * splat(s.scale), ds + at);
       }
     }
-    gemm({{ds, 1, kQueries},
-          k,
-          args.dq.row(s, b.head, b.first),
-          args.dq.row_stride,
-          b.count,
-          s.width,
-          keys,
-          nullptr,
-          key > 0});
-    gemm({{ds, kQueries, 1},
-          q,
-          args.dk.row(s, b.head, key),
-          args.dk.row_stride,
-          keys,
-          s.width,
-          b.count,
-          nullptr,
-          true});
-    gemm({{p, kQueries, 1},
-          dy,
-          args.dv.row(s, b.head, key),
-          args.dv.row_stride,
-          keys,
-          s.width,
-          b.count,
-          nullptr,
-          true});
+    small_product({{ds, 1, kQueries},
+                   k,
+                   args.dq.row(s, b.head, b.first),
+                   args.dq.row_stride,
+                   b.count,
+                   s.width,
+                   keys,
+                   nullptr,
+                   key > 0});
+    small_product({{ds, kQueries, 1},
+                   q,
+                   args.dk.row(s, b.head, key),
+                   args.dk.row_stride,
+                   keys,
+                   s.width,
+                   b.count,
+                   nullptr,
+                   true});
+    small_product({{p, kQueries, 1},
+                   dy,
+                   args.dv.row(s, b.head, key),
+                   args.dv.row_stride,
+                   keys,
+                   s.width,
+                   b.count,
+                   nullptr,
+                   true});
   }
 }
 
 void attention_fused(const AttentionArgs& args) {
-  for_each_block(args.shape, kTile, [&](const Block& block) { forward_block(args, block); });
+  for_each_block(args.shape, kTile + kQueries * args.shape.width,
+                 [&](const Block& block) { forward_block(args, block); });
 }
 
 void attention_backward_fused(const AttentionBackwardArgs& args) {
-  for_each_block(args.shape, 2 * kTile, [&](const Block& block) { backward_block(args, block); });
+  for_each_block(args.shape, 2 * (kTile + kQueries * args.shape.width),
+                 [&](const Block& block) { backward_block(args, block); });
 }
 
 }  // namespace
