@@ -95,7 +95,8 @@ TEST_CASE("a stage that cannot run steps down past libraries, and is counted") {
   CHECK_THROWS_WITH(ladder(Device::cuda, {2, &ran}), Says("no default stage for cuda"));
 }
 
-TEST_CASE("matmul gives the same bits on any number of threads") {
+TEST_CASE("the stage `threads` gives the same bits on any number of threads") {
+  const lab::OnlyStage only("matmul", "threads");
   const Tensor a = randn({101, 300}), b = randn({300, 77});
   const auto product = [&](int count) {
     const Threads threads(count);
@@ -103,4 +104,31 @@ TEST_CASE("matmul gives the same bits on any number of threads") {
   };
   CHECK(product(1) == product(2));
   CHECK(product(1) == product(7));
+}
+
+TEST_CASE("the stage `local` loses no product, however it cuts") {
+  const Threads threads(GENERATE(2, 3, 4, 7, 12));
+  const Shape size = GENERATE(Shape{40, 33, 2001}, Shape{301, 130, 517}, Shape{1, 700, 300});
+  const int64_t m = size[0], n = size[1], k = size[2];
+  // Small whole numbers, whose sums are exact in any order.
+  const auto whole = [](int64_t rows, int64_t cols, bool transposed) {
+    const Tensor x = randint(-8, 9, {rows * cols}).to(DType::float32);
+    return transposed ? x.reshape({cols, rows}).t() : x.reshape({rows, cols});
+  };
+  const Tensor a = whole(m, k, GENERATE(false, true)), b = whole(k, n, GENERATE(false, true));
+  const auto product = [&](const char* stage) {
+    const lab::OnlyStage only("matmul", stage);
+    return ops::matmul(a, b).to_vector();
+  };
+  CHECK(product("local") == product("reordered"));
+}
+
+TEST_CASE("it cuts a small weight's gradient along the batch, which shows in the rounding") {
+  const Tensor dy = randn({2001, 40}), x = randn({2001, 33});
+  const auto gradient = [&](int count) {
+    const Threads threads(count);
+    return ops::matmul(dy.t(), x).to_vector();
+  };
+  CHECK(gradient(2) == gradient(2));
+  CHECK(gradient(2) != gradient(1));
 }

@@ -83,7 +83,7 @@ def compare_matmul(ddx: Path, rounds: int) -> None:
     for m, n, k in SHAPES:
         times: dict[str, list[float]] = {"ddx": [], "OpenBLAS": [], "PyTorch": []}
         for _ in range(rounds):
-            flags = ["--shape", f"{m}x{n}x{k}", "--stage", "threads", "--device", "cpu", "--json"]
+            flags = ["--shape", f"{m}x{n}x{k}", "--stage", "local", "--device", "cpu", "--json"]
             times["ddx"].append(run([ddx, "bench", "matmul", *flags], {})["rows"][0]["ms"])
             times["OpenBLAS"].append(rival("openblas", m, n, k)["ms"])
             times["PyTorch"].append(rival("pytorch", m, n, k)["ms"])
