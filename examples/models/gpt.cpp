@@ -111,6 +111,7 @@ Recipe gpt() {
       .prepare = [](Settings settings) { return language_experiment(std::move(settings), build); },
       .for_gpu = language_design(/*for_gpu=*/true, "gelu"),
       .derive = derive_positions,
+      .reads = Reads::text,
   };
 }
 

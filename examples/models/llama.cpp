@@ -161,6 +161,7 @@ Recipe llama() {
       .prepare = [](Settings settings) { return language_experiment(std::move(settings), build); },
       .for_gpu = defaults(/*for_gpu=*/true),
       .derive = derive,
+      .reads = Reads::text,
   };
 }
 

@@ -69,6 +69,8 @@ struct Experiment {
 
 using Files = std::vector<std::filesystem::path>;
 
+enum class Reads { samples, text, picture };
+
 struct Recipe {
   std::string name, summary;
   Design defaults;
@@ -80,6 +82,7 @@ struct Recipe {
   Files (*export_as)(nn::Module& model, const std::filesystem::path& file) = nullptr;
   std::optional<Design> for_gpu = {};        // larger defaults
   void (*derive)(Design& design) = nullptr;  // replaces each kDerived
+  Reads reads = Reads::samples;
 };
 
 Recipe mlp();

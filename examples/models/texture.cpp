@@ -128,13 +128,16 @@ Files export_as(nn::Module& model, const std::filesystem::path& file) {
 }  // namespace
 
 Recipe texture() {
-  return {"texture",
-          "a hash grid and a tiny network that learn one picture, and export as a shader",
-          {{{"levels", 8}, {"table-bits", 14}, {"layers", 3}, {"width", 64}},
-           {{"encoding", "hash"}, {"activation", "relu"}, {"loss", "mse"}}},
-          build,
-          experiment,
-          export_as};
+  return {
+      .name = "texture",
+      .summary = "a hash grid and a tiny network that learn one picture, and export as a shader",
+      .defaults = {{{"levels", 8}, {"table-bits", 14}, {"layers", 3}, {"width", 64}},
+                   {{"encoding", "hash"}, {"activation", "relu"}, {"loss", "mse"}}},
+      .build = build,
+      .prepare = experiment,
+      .export_as = export_as,
+      .reads = Reads::picture,
+  };
 }
 
 }  // namespace ddx::models

@@ -33,7 +33,7 @@ def is_available(device: str) -> bool:
 def manual_seed(seed: int) -> None:
     """Restarts this thread's random numbers. The seed is 0 until this is called."""
     _C.manual_seed(seed % 2**64)
-    chosen["seed"] = seed % 2**64
+    chosen["seed"] = seed % 2**63  # the most that --seed takes
 
 
 def get_num_threads() -> int:

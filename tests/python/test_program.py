@@ -45,6 +45,12 @@ class Program(Case):
         run = json.loads((self.here / "a/run.json").read_text())
         self.assertEqual((run["stages"]["matmul"], run["seed"]), ("reordered", 11))
 
+    def test_a_negative_seed_reaches_the_program_as_one_that_it_takes(self):
+        ddx.manual_seed(-1)
+        self.addCleanup(ddx.manual_seed, 0)
+        self.quietly(ddx.train, "mlp", data=self.table, steps=1, device="cpu", out=self.here / "a")
+        self.assertEqual(json.loads((self.here / "a/run.json").read_text())["seed"], 2**63 - 1)
+
     def test_a_pair_of_sizes_is_one_flag(self):
         flags = {"image_size": (1, 2), "steps": 1, "device": "cpu", "out": self.here / "a"}
         self.quietly(ddx.train, "mlp", data=self.table, **flags)

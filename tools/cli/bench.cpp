@@ -34,7 +34,7 @@ std::string rank_own_stage(Json& rows, Target target) {
   if (own == order.end() || order.size() == 1) return "";
 
   const int64_t rank = own - order.begin() + 1;
-  (**own)["rank"] = rank;
+  (**own)["place"] = rank;
   std::string text = fmt::format("\n{} is number {} of {} by {}:", lab::kGuestStage, rank,
                                  order.size(), target == Target::sim ? "sectors" : "time");
   if (rank > 1) text += fmt::format(" {:.3g}× {}'s", cost(**own) / cost(*own[-1]), name(own[-1]));

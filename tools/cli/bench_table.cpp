@@ -48,17 +48,17 @@ std::string BenchTable::heading() const {
                                           "stage", "sectors", "shared", "conflicts", "instr.",
                                           "FLOP/B", "regs", "occup.", "error", "idea")));
   }
-  return fmt::format("Measured limits: {:.0f} GFLOP/s{} and {:.0f} GB/s{}. This op's is {}.\n\n{}",
-                     peak_flops_ / 1e9,
-                     peak_tensor_flops_ > 0
-                         ? fmt::format(", {:.0f} with mma.sync,", peak_tensor_flops_ / 1e9)
-                         : "",
-                     peak_bandwidth_ / 1e9, target_ == Target::cpu ? " at this size" : " copying",
-                     by_memory() ? "memory" : "arithmetic",
-                     styled(stdout, Style::bold,
-                            fmt::format("{:<11}{:>10}{:>9}{:>10}{:>10}{:>7}  {}", "stage", "time",
-                                        by_memory() ? "GB/s" : "GFLOP/s", "speed-up", "of limit",
-                                        "error", "idea")));
+  return fmt::format(
+      "Measured limits: {:.0f} GFLOP/s{} and {:.0f} GB/s{}. This op is bound by {}.\n\n{}",
+      peak_flops_ / 1e9,
+      peak_tensor_flops_ > 0 ? fmt::format(", {:.0f} with mma.sync,", peak_tensor_flops_ / 1e9)
+                             : "",
+      peak_bandwidth_ / 1e9, target_ == Target::cpu ? " at this size" : " copying",
+      by_memory() ? "memory" : "arithmetic",
+      styled(
+          stdout, Style::bold,
+          fmt::format("{:<11}{:>10}{:>9}{:>10}{:>10}{:>7}  {}", "stage", "time",
+                      by_memory() ? "GB/s" : "GFLOP/s", "speed-up", "of limit", "error", "idea")));
 }
 
 void BenchTable::note(const lab::BenchRow& row) {

@@ -14,7 +14,8 @@ namespace ddx::cli {
 int eval(int argc, char** argv) {
   job::join();
   std::vector<Flag> known = reading_flags();
-  known.insert(known.begin(), {"data", "PATH", "other data to score, all of it"});
+  known.insert(known.begin(),
+               {"data", "PATH", "other data, to score all of; or where the run's own is now"});
   known.push_back({"batch", "N", "samples at a time"});
   known.push_back(accumulate_flag());
   known.push_back({"context", "N", "tokens in each window of a text"});
@@ -29,6 +30,13 @@ int eval(int argc, char** argv) {
   std::vector<std::string> found = fingerprints(flags);
   const bool own_data = !named || found == run.fingerprints;
   if (own_data) {
+    const auto seed = run.flags.find("seed");
+    if (recipe.reads == models::Reads::samples && flags.has("seed") && seed != run.flags.end() &&
+        seed->second != std::vector{std::to_string(flags.seed())}) {
+      throw UsageError(
+          fmt::format("the run's own seed, {}, says which samples it held out. Leave out --seed",
+                      printable(fmt::format("{}", fmt::join(seed->second, " ")))));
+    }
     inherit(flags, run, source_flags());
     if (!flags.has("data") && !run.fingerprints.empty()) {
       throw UsageError("this file does not say where its data is. Add --data");

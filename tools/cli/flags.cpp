@@ -79,6 +79,8 @@ Flags::Flags(const std::string& usage, const std::string& about, std::vector<Fla
     }
     words_.push_back(word);
   }
+  device();  // a mistake in these is one even where the command has no use for them
+  seed();
   if (const auto threads = integer("threads", 1, 1024)) set_num_threads(static_cast<int>(*threads));
 }
 

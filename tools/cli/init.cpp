@@ -78,6 +78,14 @@ models::Experiment start_from_weights(const models::Recipe& recipe, Flags& flags
   run.fingerprints = fingerprints(flags);
   if (!flags.has("data") || run.fingerprints == source.fingerprints) {
     inherit(flags, source, source_flags());
+    const auto seed = source.flags.find("seed");
+    if (flags.has("data") && recipe.reads == models::Reads::samples && seed != source.flags.end() &&
+        seed->second != std::vector{std::to_string(flags.seed())}) {
+      fmt::print(stderr,
+                 "warning: another --seed may hold out samples that {} has learnt from, and so "
+                 "flatter the score\n",
+                 printable(path));
+    }
   }
   if (!flags.has("data") && !source.fingerprints.empty()) {
     throw UsageError(fmt::format("{} does not say where its data is. Add --data", path));

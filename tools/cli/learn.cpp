@@ -270,6 +270,16 @@ int learn(int argc, char** argv) {
                      {"timed", "", "for selftest: also hold the timed exercises to their goals"}},
                     argc, argv);
   const std::string word = flags.word().value_or("");
+  const std::map<std::string, std::vector<std::string>> only_for{
+      {"steps", {"train", "profile", "race"}},
+      {"data", {"train"}},
+      {"html", {"race"}},
+      {"timed", {"selftest"}}};
+  for (const auto& [flag, actions] : only_for) {
+    if (flags.has(flag) && std::ranges::count(actions, word) == 0) {
+      throw UsageError(fmt::format("--{} is only for {}", flag, fmt::join(actions, ", ")));
+    }
+  }
   if (word == "selftest") return run_selftest(flags);
 
   const Action* action = std::ranges::find(kActions, word, &Action::name);

@@ -42,7 +42,9 @@ void print_help(std::FILE* stream) {
   for (const Command& command : kCommands) {
     fmt::print(stream, "  ddx {:<19}{}\n", command.usage, command.summary);
   }
-  fmt::print(stream, "\nAdd --help to a command for its flags. A good start: ddx train mlp\n");
+  fmt::print(stream,
+             "\nAdd --help to a command for its flags. A good start: ddx train mlp\n"
+             "In a checkout, ./ddx also has test, demo, setup and bundle.\n");
 }
 
 int run(int argc, char** argv) {

@@ -17,8 +17,8 @@ struct SizeFlag {
 };
 
 constexpr SizeFlag kSizes[] = {
-    {"width", 65536, "of the first layer, or of each token (gpt, llama)"},
-    {"layers", 256, "linear layers, or transformer blocks (gpt, llama)"},
+    {"width", 65536, "of the first hidden layer, or of each token (gpt, llama)"},
+    {"layers", 256, "linear layers (mlp, texture), or transformer blocks (gpt, llama)"},
     {"heads", 1024, "attention heads (gpt, llama)"},
     {"context", 1 << 20, "tokens that it learns from at once (gpt, llama)"},
     {"positions", 1 << 24, "the most tokens that it can take (default: the context)"},
@@ -109,12 +109,13 @@ std::vector<Flag> settings_flags() {
 }
 
 std::vector<Flag> kernel_flags(std::vector<Flag> flags) {
-  flags.insert(flags.end(),
-               {{"precision", "NAME", "fp32 (default), or bf16 for products on tensor cores"},
-                {"stage", "OP=NAME",
-                 "one op's kernel, or NAME for all (`mine`: from the course); repeatable"},
-                {"with", "FILE", "check your own .cpp or .cu kernel, and use it; repeatable"},
-                {"check-nan", "", "stop at the first op that makes a NaN or an infinity"}});
+  flags.insert(
+      flags.end(),
+      {{"precision", "NAME", "fp32, or bf16 for tensor cores (default: the run's, or fp32)"},
+       {"stage", "OP=NAME",
+        "one op's kernel, or NAME for all (`mine`: from the course); repeatable"},
+       {"with", "FILE", "check your own .cpp or .cu kernel, and use it; repeatable"},
+       {"check-nan", "", "stop at the first op that makes a NaN or an infinity"}});
   return flags;
 }
 
@@ -163,6 +164,13 @@ models::Settings read_settings(const Flags& flags, const models::Recipe& recipe)
   }
   if (flags.has("preset") && (flags.text("preset") != "gpu" || !recipe.for_gpu)) {
     throw UsageError("the only preset is `gpt --preset gpu`, which llama has too");
+  }
+  for (const Flag& flag : reading_flags()) {
+    const bool applies = recipe.reads == models::Reads::samples ||
+                         (recipe.reads == models::Reads::text && flag.name == "charset");
+    if (!applies && flags.has(flag.name)) {
+      throw UsageError(fmt::format("{} has no --{}", recipe.name, flag.name));
+    }
   }
   return {.design = read_design(flags, recipe),
           .data = sources(flags),

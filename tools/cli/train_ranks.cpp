@@ -12,11 +12,12 @@ namespace ddx::cli {
 using Json = nlohmann::ordered_json;
 
 std::vector<Flag> with_rank_flags(std::vector<Flag> flags) {
-  flags.insert(flags.end(),
-               {{"allreduce", "NAME", "how ranks add gradients: root, ring (default), mpi, nccl"},
-                {"bucket-mb", "X", "how much of them goes in one message"},
-                {"shard-optimizer", "", "give each rank only its share of the optimiser's state"},
-                {"rank-timeout", "SECONDS", "give up on a silent rank (default: 1800)"}});
+  flags.insert(
+      flags.end(),
+      {{"allreduce", "NAME", "how ranks add gradients: root, ring (default), mpi, nccl"},
+       {"bucket-mb", "X", "megabytes of gradients in one message (default: an eighth of them)"},
+       {"shard-optimizer", "", "give each rank only its share of the optimiser's state"},
+       {"rank-timeout", "SECONDS", "give up on a silent rank (default: 1800)"}});
   return flags;
 }
 

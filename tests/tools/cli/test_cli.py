@@ -100,6 +100,11 @@ class Mistakes(Cli):
             "train mlp --lr nan": "--lr needs a positive number",
             "train mlp --steps 1 --epochs 1": "not both",
             "train mlp --heads 2": "mlp has no --heads",
+            "train texture --label y": "texture has no --label",
+            "train gpt --ignore y": "gpt has no --ignore",
+            "info --device tpu": "not 'tpu'",
+            "info --seed x": "--seed needs a whole number",
+            "learn list --timed": "--timed is only for selftest",
             "train mlp --precision fp8": "fp32 or bf16",
             "train mlp --preset gpu": "gpt --preset gpu",
             "train mlp --device cpu --stage matmul=wmma": "not a stage for cpu",
@@ -152,7 +157,7 @@ class Tools(Cli):
         ours = [row for row in rows if not row["library"]]
         self.assertEqual(
             [row["stage"] for row in ours],
-            ["naive", "reordered", "blocked", "simd", "packed", "threads"],
+            ["naive", "reordered", "blocked", "simd", "packed", "threads", "local"],
         )
         self.assertEqual(rows[-1]["stage"], "eigen")
         for row in ours:

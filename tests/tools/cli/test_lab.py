@@ -65,7 +65,7 @@ class Kernels(Cli):
     def rejected(self, name, *phrases, shape="8x8x8"):
         row = self.bench(name, "--shape", shape, status=1)
         self.assertEqual((row["stage"], row["correct"]), ("mine", False))
-        for figure in ("ms", "gflops", "rank", "warp_instructions"):
+        for figure in ("ms", "gflops", "place", "warp_instructions"):
             self.assertIsNone(row.get(figure))
         for phrase in phrases:
             self.assertIn(phrase, row["reason"])
@@ -79,7 +79,7 @@ class OnTheCpu(Kernels):
         row = self.bench(name, "--stage", "naive", "--shape", "16x16x16")
         self.assertEqual((row["stage"], row["correct"]), ("mine", True))
         self.assertGreater(row["ms"], 0)
-        self.assertIn(row["rank"], (1, 2))
+        self.assertIn(row["place"], (1, 2))
 
     def test_a_right_kernel_carries_the_training(self):
         self.start("matmul", "mine.cpp")

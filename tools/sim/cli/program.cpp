@@ -1,6 +1,7 @@
 #include "cli/program.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -30,7 +31,12 @@ fs::path runtime_folder() {
 
 std::string find_nvcc() {
   std::string problem = "compiling a .cu file needs nvcc, and there is none";
-  for (const std::string& nvcc : find_tools("nvcc")) {
+  const std::string chosen = environment("DDX_NVCC");
+  if (!chosen.empty() && access(chosen.c_str(), X_OK) != 0) {
+    throw std::runtime_error(
+        fmt::format("DDX_NVCC is {}, which is not the path of a program", chosen));
+  }
+  for (const std::string& nvcc : chosen.empty() ? find_tools("nvcc") : std::vector{chosen}) {
     const std::string version = run_program({nvcc, "--version"}, Capture::both).output;
     const size_t at = version.find("release ");
     const int major = at != version.npos ? leading_number(&version[at + 8]) : 0;
