@@ -101,7 +101,7 @@ void Workspace::update(const std::function<void()>& change) {
   if (fs::exists(file)) {
     try {
       const auto saved = nlohmann::json::parse(contents(file).value_or(""));
-      const int version = saved.at("version");
+      const int version = saved.at("format_version");
       check(version == kVersion, "{} is of version {}, and this ddx reads {}. Update ddx",
             file.string(), version, kVersion);
       current_ = saved.at("current");
@@ -117,7 +117,7 @@ void Workspace::update(const std::function<void()>& change) {
   }
 
   change();
-  nlohmann::json saved{{"version", kVersion}, {"current", current_}};
+  nlohmann::json saved{{"format_version", kVersion}, {"current", current_}};
   for (const auto& [name, record] : records_) {
     saved["exercises"][name] = {
         {"starter", record.starter}, {"passed", record.passed}, {"hints", record.hints}};

@@ -94,7 +94,7 @@ class Folder(Learner):
     def test_progress_that_cannot_be_read_is_left_alone(self):
         self.file("tone").write_text("mine")
         progress = self.folder / "progress.json"
-        for text, word in ('{"version": 2}', "Update ddx"), ("[" * 100_000, "is damaged"):
+        for text, word in ('{"format_version": 2}', "Update ddx"), ("[" * 100_000, "is damaged"):
             progress.write_text(text)
             self.assertIn(word, self.ddx("learn", status=1).stderr)
             self.assertEqual(progress.read_text(), text)

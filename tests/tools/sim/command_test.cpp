@@ -43,7 +43,7 @@ TEST_CASE("a file that cannot be run fails with 1") {
 TEST_CASE("a program's own failure or death fails the run") {
   const Run passed = simulate({"/bin/sh", "--", "-c", "exit 0"});
   CHECK(passed.status == 0);
-  CHECK(passed.report == Json::parse(R"({"version": 1, "exit_status": 0, "launches": [],
+  CHECK(passed.report == Json::parse(R"({"format_version": 1, "exit_status": 0, "launches": [],
                                          "faults": [], "errors": []})"));
   CHECK(simulate({"/bin/sh", "--", "-c", "exit 2"}).status == 1);
   const Run killed = simulate({"/bin/sh", "--", "-c", "kill -TERM $$"});

@@ -138,7 +138,7 @@ Summary read_log(const std::string& log, const std::optional<std::string>& repor
                  int exit_status) {
   std::ofstream out;
   if (report) out.open(*report);
-  out << "{\"version\": " << report_version << ", \"exit_status\": " << exit_status;
+  out << "{\"format_version\": " << report_version << ", \"exit_status\": " << exit_status;
 
   Summary summary;
   std::map<std::string, KernelSummary> kernels;
