@@ -11,6 +11,8 @@ import time
 from array import array
 from collections.abc import Callable
 
+from sizes import Sizes
+
 DEVICE = os.environ.get("YARDSTICK_DEVICE", "cpu")
 
 
@@ -25,24 +27,27 @@ def median_ms(work: Callable[[], object], calls: int, seconds: float) -> float:
     return 1000 * statistics.median(times)
 
 
-def pytorch_step(name: str, steps: int, vocabulary: int) -> float:
+def pytorch_step(name: str, steps: int, sizes: Sizes) -> dict[str, float]:
     import torch
     from twins import make_trainer
 
     torch.set_flush_denormal(True)  # before the threads start, so that they inherit it
     torch.set_default_device(DEVICE)
     torch.backends.cudnn.allow_tf32 = False  # float32 on both sides
-    trainer = make_trainer(name, vocabulary)
+    trainer = make_trainer(name, sizes.vocabulary, sizes)
     if name in ("gpt", "gpt2"):
-        x, y = torch.randint(vocabulary, (2, 12 if name == "gpt" else 4, 64))
+        x, y = torch.randint(sizes.vocabulary, (2, sizes.batch, sizes.context))
     elif name == "texture":
-        x, y = torch.rand(8192, 2), torch.rand(8192, 3)
+        x, y = torch.rand(sizes.batch, 2), torch.rand(sizes.batch, 3)
     else:
-        batch = 128 if name == "mlp" else 64
-        x, y = torch.rand(batch, 1, 28, 28), torch.randint(10, (batch,))
+        x = torch.rand(sizes.batch, sizes.channels, sizes.side, sizes.side)
+        y = torch.randint(10, (sizes.batch,))
     if name == "cnn":
         x = x.to(memory_format=torch.channels_last)
-    return median_ms(lambda: trainer.step(x, y), steps, 0)
+    return {
+        "ms": median_ms(lambda: trainer.step(x, y), steps, 0),
+        "parameters": sum(parameter.numel() for parameter in trainer.model.parameters()),
+    }
 
 
 def pytorch_matmul(m: int, n: int, k: int) -> float:
@@ -83,14 +88,14 @@ def openblas_matmul(m: int, n: int, k: int) -> float:
 def main() -> None:
     what, sizes = sys.argv[1], [int(word) for word in sys.argv[2:]]
     if what == "openblas":
-        ms = openblas_matmul(*sizes)
+        result = {"ms": openblas_matmul(*sizes)}
     elif what == "attention":
-        ms = pytorch_attention(*sizes)
+        result = {"ms": pytorch_attention(*sizes)}
     elif what == "pytorch":
-        ms = pytorch_matmul(*sizes)
+        result = {"ms": pytorch_matmul(*sizes)}
     else:
-        ms = pytorch_step(what, *sizes)
-    print(json.dumps({"ms": ms}))
+        result = pytorch_step(what, sizes[0], Sizes(*sizes[1:]))
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -10,12 +10,29 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
+from sizes import DEFAULT, Sizes
+
 HERE = Path(__file__).resolve().parent
 STEPS = {"mlp": 1000, "cnn": 100, "gpt": 50, "texture": 1000, "gpt2": 15}
-TEXTURE_PARAMETERS, GPT2_PARAMETERS = 146303, 124439808
+# A model, the steps to time, and what differs from its default sizes.
+OTHER_SIZES = [
+    ("mlp", 1000, {"width": 257}),
+    ("mlp", 1000, {"batch": 1}),
+    ("mlp", 200, {"batch": 1280}),
+    ("cnn", 100, {"width": 21}),
+    ("cnn", 500, {"batch": 1}),
+    ("cnn", 20, {"batch": 640}),
+    ("cnn", 100, {"side": 32, "channels": 3}),
+    ("cnn", 15, {"side": 101, "channels": 3}),
+    ("gpt", 50, {"width": 132}),
+    ("gpt", 200, {"batch": 1}),
+    ("gpt", 10, {"batch": 120}),
+    ("gpt", 30, {"batch": 1, "context": 1024}),
+]
 SHAPES = [
     (1024, 1024, 1024),
     (2048, 2048, 2048),
@@ -50,28 +67,42 @@ def rival(*words: object, tuned: bool = True) -> dict[str, Any]:
     return run([sys.executable, HERE / "rivals.py", *words], KEEP_MEMORY if tuned else {})
 
 
-def compare_training(ddx: Path, name: str, rounds: int, model: list[object], device: str) -> None:
+def check_same_model(name: str, ours: int, theirs: int, sizes: Sizes) -> None:
+    if name == "gpt2":  # PyTorch's has only the positions that it uses, of the 1,024
+        theirs += (1024 - sizes.context) * sizes.width
+    if ours != theirs:
+        sys.exit(
+            f"{name}: ddx's model has {ours:,} parameters, and PyTorch's {theirs:,}. "
+            "--image must be RGB of 512 x 512, and --gpt2 the model of 124M"
+        )
+
+
+def compare_training(
+    args: argparse.Namespace, name: str, steps: int, changes: dict[str, int]
+) -> None:
+    sizes = replace(DEFAULT[name], **changes)
     ours, theirs = [], []
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as out:
-            flags = ["--steps", STEPS[name], "--out", out, "--device", device, "--json"]
-            ours.append(run([ddx, "train", *model, *flags], {}))
-            parameters = json.loads(Path(out, "run.json").read_text())["parameters"]
-        if name == "texture" and parameters != TEXTURE_PARAMETERS:
-            sys.exit("PyTorch's texture is for an RGB image of 512 x 512, and this is not one")
-        if name == "gpt2" and parameters != GPT2_PARAMETERS:
-            sys.exit("--gpt2 must name the model of 124M parameters")
-        # All of gpt but wte has a fixed size.
-        vocabulary = {"gpt": (parameters - 801536) // 128, "gpt2": 50257}.get(name, 0)
-        theirs.append(rival(name, STEPS[name], vocabulary))
+    for _ in range(args.rounds):
+        with tempfile.TemporaryDirectory() as folder:
+            out = Path(folder, "run")
+            flags = ["--steps", steps, "--out", out, "--device", args.device, "--json"]
+            model = model_flags(name, sizes, args, Path(folder))
+            ours.append(run([args.ddx, "train", *model, *flags], {}))
+            parameters = json.loads((out / "run.json").read_text())["parameters"]
+        if name == "gpt":  # what is left after the blocks, the last norm and wpe is wte
+            rows = parameters // sizes.width - 4 * (12 * sizes.width + 13) - 2 - sizes.context
+            sizes = replace(sizes, vocabulary=rows)
+        theirs.append(rival(name, steps, *astuple(sizes)))
+        check_same_model(name, parameters, theirs[-1]["parameters"], sizes)
     # Keeping freed memory costs memory, so PyTorch is credited with the smaller of both ways.
-    plain = rival(name, min(20, STEPS[name]), vocabulary, tuned=False)
+    plain = rival(name, min(20, steps), *astuple(sizes), tuned=False)
     their_mb = min(r["mb"] for r in [*theirs, plain])
     our_mb = max(r["mb"] for r in ours)
     our_ms = statistics.median(r["step_ms"] for r in ours)
     their_ms = statistics.median(r["ms"] for r in theirs)
+    title = " ".join([name, *(f"{key}={value}" for key, value in changes.items())])
     print(
-        f"{name}: ddx {our_ms:.2f} ms, PyTorch {their_ms:.2f} ms, "
+        f"{title}: ddx {our_ms:.2f} ms, PyTorch {their_ms:.2f} ms, "
         f"{their_ms / our_ms:.2f}x as fast; "
         f"{our_mb:.0f} MB against {their_mb:.0f} MB, {our_mb / their_mb:.2f} of the memory",
         flush=True,
@@ -105,20 +136,37 @@ def compare_attention(ddx: Path, rounds: int) -> None:
     print(f"attention {shape}: {share:.2f}x as fast as PyTorch's fused kernel")
 
 
-def model_flags(name: str, args: argparse.Namespace) -> list[object]:
+def write_pictures(path: Path, sizes: Sizes) -> Path:
+    """Noise, in ten classes."""
+    import numpy as np
+
+    shape = (1000, sizes.side, sizes.side, sizes.channels)
+    images = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    np.savez(path, images=images, labels=np.arange(len(images)) % 10)
+    return path
+
+
+def model_flags(name: str, sizes: Sizes, args: argparse.Namespace, scratch: Path) -> list[object]:
     given = {"gpt": args.text, "gpt2": args.text, "texture": args.image}.get(name)
-    data: list[object] = ["--data", given] if given else []
-    if name != "gpt2":
-        return [name, *data]
-    # PyTorch's side has no dropout. Scoring would take far longer than the steps.
-    sizes: list[object] = ["--batch", 4, "--context", 64, "--dropout", 0, "--no-eval"]
-    return ["gpt", "--init", args.gpt2, *sizes, *data]
+    if sizes.channels != 1:
+        given = write_pictures(scratch / "pictures.npz", sizes)
+    flags: list[object] = ["--batch", sizes.batch, *(["--data", given] if given else [])]
+    if name == "texture":
+        return [name, *flags]
+    if name == "gpt2":
+        # PyTorch's side has no dropout. Scoring would take far longer than the steps.
+        flags += ["--context", sizes.context, "--dropout", 0, "--no-eval"]
+        return ["gpt", "--init", args.gpt2, *flags]
+    context = ["--context", sizes.context] if name == "gpt" else []
+    return [name, "--width", sizes.width, *context, *flags]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "what", nargs="*", help="a model, and matmul (cpu) or attention (cuda); default: all"
+        "what",
+        nargs="*",
+        help="a model, and matmul (cpu) or attention (cuda); default: all. Or other-sizes",
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--ddx", type=Path, default=HERE.parents[1] / "build/bin/ddx")
@@ -133,7 +181,7 @@ def main() -> None:
     models = [name for name in STEPS if name != "gpt2" or args.gpt2]
     everything = [*models, "matmul" if args.device == "cpu" else "attention"]
     os.environ["YARDSTICK_DEVICE"] = args.device
-    if unknown := set(args.what) - set(everything):
+    if unknown := set(args.what) - {*everything, "other-sizes"}:
         parser.error(f"cannot compare {', '.join(unknown)}")
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(args.threads)
@@ -142,8 +190,11 @@ def main() -> None:
             compare_matmul(args.ddx, args.rounds)
         elif what == "attention":
             compare_attention(args.ddx, args.rounds)
+        elif what == "other-sizes":
+            for name, steps, changes in OTHER_SIZES:
+                compare_training(args, name, steps, changes)
         else:
-            compare_training(args.ddx, what, args.rounds, model_flags(what, args), args.device)
+            compare_training(args, what, STEPS[what], {})
 
 
 if __name__ == "__main__":

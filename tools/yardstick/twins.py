@@ -5,24 +5,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from sizes import DEFAULT, Sizes
 from torch import Tensor, nn
 from torch.nn import functional
 
 
 class Mlp(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int = 256) -> None:
         super().__init__()
-        self.fc1, self.fc2, self.fc3 = nn.Linear(784, 256), nn.Linear(256, 128), nn.Linear(128, 10)
+        self.fc1, self.fc2 = nn.Linear(784, width), nn.Linear(width, width // 2)
+        self.fc3 = nn.Linear(width // 2, 10)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.fc3(self.fc2(self.fc1(images.flatten(1)).relu_()).relu_())
 
 
 class Cnn(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int = 32, side: int = 28, channels: int = 1) -> None:
         super().__init__()
-        self.conv1, self.conv2 = nn.Conv2d(1, 32, 3, padding=1), nn.Conv2d(32, 64, 3, padding=1)
-        self.fc1, self.fc2 = nn.Linear(3136, 128), nn.Linear(128, 10)
+        self.conv1 = nn.Conv2d(channels, width, 3, padding=1)
+        self.conv2 = nn.Conv2d(width, 2 * width, 3, padding=1)
+        self.fc1, self.fc2 = nn.Linear(2 * width * (side // 4) ** 2, 128), nn.Linear(128, 10)
 
     def forward(self, images: Tensor) -> Tensor:
         # Pooling before ReLU saves work, so both sides do it.
@@ -55,9 +58,9 @@ class Block(nn.Module):
 
 
 class Gpt(nn.Module):
-    def __init__(self, vocabulary: int, layers: int = 4, heads: int = 4, width: int = 128) -> None:
+    def __init__(self, vocabulary: int, layers: int, heads: int, width: int, context: int) -> None:
         super().__init__()
-        self.wte, self.wpe = nn.Embedding(vocabulary, width), nn.Embedding(64, width)
+        self.wte, self.wpe = nn.Embedding(vocabulary, width), nn.Embedding(context, width)
         self.h = nn.Sequential(*(Block(width, heads) for _ in range(layers)))
         self.ln_f = nn.LayerNorm(width)
         for parameter in self.parameters():
@@ -199,14 +202,15 @@ class Trainer:
         return loss.item()
 
 
-def make_trainer(name: str, vocabulary: int) -> Trainer:
+def make_trainer(name: str, vocabulary: int, sizes: Sizes | None = None) -> Trainer:
     model: nn.Module
+    sizes = sizes or DEFAULT[name]
     if name == "texture":
         model = Texture()
         optimizer = torch.optim.AdamW(model.parameters(), 1e-2, (0.9, 0.99), 1e-15, 0, fused=True)
         return Trainer(model, optimizer, 1e-2, loss=functional.mse_loss)
     if name in ("mlp", "cnn"):
-        model = Mlp() if name == "mlp" else Cnn()
+        model = Mlp(sizes.width) if name == "mlp" else Cnn(sizes.width, sizes.side, sizes.channels)
         for parameter in model.parameters():
             if parameter.dim() == 4:
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
@@ -214,7 +218,8 @@ def make_trainer(name: str, vocabulary: int) -> Trainer:
     if name == "llama":
         model = Llama(vocabulary)
     else:
-        model = Gpt(vocabulary, 12, 12, 768) if name == "gpt2" else Gpt(vocabulary)
+        layers = heads = 12 if name == "gpt2" else 4
+        model = Gpt(vocabulary, layers, heads, sizes.width, sizes.context)
     groups = [
         {"params": [p for p in model.parameters() if p.dim() >= 2], "weight_decay": 0.1},
         {"params": [p for p in model.parameters() if p.dim() < 2], "weight_decay": 0.0},
