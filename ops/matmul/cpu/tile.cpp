@@ -13,54 +13,73 @@ namespace {
 
 int64_t tile_cols() { return kCols; }
 
-// One whole tile. The row count is a template parameter so that the sums can live in registers.
-template <int Rows>
-HWY_INLINE void multiply_tile(const Strip& s, const float* b, float* const* c, int64_t col,
-                              const float* bias) {
-  Vec left[Rows], right[Rows];
+// AVX-512 has 32 registers, which is room for the sums of two tiles side by side. Each value of A
+// that is loaded then feeds four multiply-adds.
+constexpr int kAbreast = kLanes == 16 ? 2 : 1;
+
+// Whole tiles from column `col` on. The counts are template parameters so that the loops over them
+// unroll, and the sums can live in registers.
+template <int Rows, int Tiles>
+HWY_INLINE void multiply_tiles(const Strip& s, int64_t col) {
+  constexpr int kVectors = 2 * Tiles;
+  const int64_t depth = s.runs * s.length, step = s.step;
+  const float* b = s.panels + col * depth;
   const float* a[Rows];
+  Vec sums[Rows][kVectors];
+#pragma GCC unroll 6
   for (int r = 0; r < Rows; ++r) {
     a[r] = s.a[r];
-    left[r] = bias ? load(bias) : splat(0);
-    right[r] = bias ? load(bias + kLanes) : splat(0);
-    __builtin_prefetch(c[r] + col, 1);  // C will have arrived by the end of the loop
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      sums[r][v] = s.bias ? load(s.bias + col + v * kLanes) : splat(0);
+      // C will have arrived by the end of the loop.
+      if (v * kLanes % kLine == 0) __builtin_prefetch(s.c[r] + col + v * kLanes, 1);
+    }
   }
-  const int64_t step = s.step;
   for (int64_t run = 0; run < s.runs; ++run) {
     int64_t at = run * s.run_stride;
 #pragma GCC unroll 4
     for (const float* end = b + s.length * kCols; b != end; b += kCols, at += step) {
-      const Vec b_left = load(b), b_right = load(b + kLanes);
+      Vec row[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) row[v] = load(b + v / 2 * depth * kCols + v % 2 * kLanes);
+#pragma GCC unroll 6
       for (int r = 0; r < Rows; ++r) {
         const Vec value = splat(a[r][at]);
-        left[r] = hn::MulAdd(value, b_left, left[r]);
-        right[r] = hn::MulAdd(value, b_right, right[r]);
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(value, row[v], sums[r][v]);
       }
     }
   }
   const bool accumulate = s.accumulate;
 #pragma GCC unroll 6
   for (int r = 0; r < Rows; ++r) {
-    float* out = c[r] + col;
-    store(accumulate ? load(out) + left[r] : left[r], out);
-    store(accumulate ? load(out + kLanes) + right[r] : right[r], out + kLanes);
+    float* out = s.c[r] + col;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v, out += kLanes) {
+      store(accumulate ? load(out) + sums[r][v] : sums[r][v], out);
+    }
   }
 }
 
 // A few lines at a time. A longer burst would take the slots that the tile's own loads need.
-HWY_INLINE void prefetch_tile(const float* corner, int64_t stride) {
+HWY_INLINE void prefetch_ahead(const Strip& s, int64_t begin, int64_t end) {
+  if (s.ahead == nullptr) return;
   for (int64_t r = 0; r < kTileRows; ++r) {
-    for (int64_t j = 0; j < kCols; j += kLine) __builtin_prefetch(corner + r * stride + j, 0, 2);
+    for (int64_t j = begin; j < end; j += kLine) {
+      __builtin_prefetch(s.ahead + r * s.ahead_stride + j, 0, 2);
+    }
   }
 }
 
 template <int Rows>
 HWY_NOINLINE void multiply_whole_tiles(const Strip& s) {
-  for (int64_t col = 0; col + kCols <= s.cols; col += kCols) {
-    if (s.ahead != nullptr) prefetch_tile(s.ahead + col, s.ahead_stride);
-    multiply_tile<Rows>(s, s.panels + col * s.runs * s.length, s.c, col,
-                        s.bias ? s.bias + col : nullptr);
+  int64_t col = 0;
+  for (; col + kAbreast * kCols <= s.cols; col += kAbreast * kCols) {
+    prefetch_ahead(s, col, col + kAbreast * kCols);
+    multiply_tiles<Rows, kAbreast>(s, col);
   }
+  if (kAbreast > 1 && col + kCols <= s.cols) multiply_tiles<Rows, 1>(s, col);
 }
 
 void multiply_whole_tiles(const Strip& s) {
