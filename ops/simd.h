@@ -41,19 +41,29 @@ HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, kFloats, to); }
 
 // The same where only `left` floats remain in the row. Lanes past its end read as `padding`.
+// AVX-512 can mask them off, as a GPU does. Elsewhere a masked lane may still fault.
 HWY_INLINE Vec load(const float* from, int64_t left, float padding = 0) {
   if (HWY_LIKELY(left >= kLanes)) return load(from);
+#if HWY_MEM_OPS_MIGHT_FAULT
   float lanes[kLanes];
   store(splat(padding), lanes);
   for (int64_t i = 0; i < left; ++i) lanes[i] = from[i];
   return load(lanes);
+#else
+  const auto inside = hn::FirstN(kFloats, std::max<int64_t>(left, 0));
+  return hn::IfThenElse(inside, hn::MaskedLoad(inside, kFloats, from), splat(padding));
+#endif
 }
 
 HWY_INLINE void store(Vec value, float* to, int64_t left) {
   if (HWY_LIKELY(left >= kLanes)) return store(value, to);
+#if HWY_MEM_OPS_MIGHT_FAULT
   float lanes[kLanes];
   store(value, lanes);
   for (int64_t i = 0; i < left; ++i) to[i] = lanes[i];
+#else
+  hn::BlendedStore(value, hn::FirstN(kFloats, std::max<int64_t>(left, 0)), kFloats, to);
+#endif
 }
 
 HWY_INLINE float sum_lanes(Vec x) { return hn::GetLane(hn::SumOfLanes(kFloats, x)); }

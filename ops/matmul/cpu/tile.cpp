@@ -108,9 +108,12 @@ void multiply_strip(const Strip& s) {
   edge.ahead = nullptr;
   for (int64_t r = 0; r < s.rows; ++r) edge.c[r] = aside[r];
   multiply_whole_tiles(edge);
-  for (int64_t r = 0; r < s.rows; ++r) {
-    for (int64_t j = done; j < s.cols; ++j) {
-      s.c[r][j] = aside[r][j - done] + (s.bias ? s.bias[j] : 0) + (s.accumulate ? s.c[r][j] : 0);
+  for (int64_t j = done; j < s.cols; j += kLanes) {
+    const int64_t left = s.cols - j;
+    const Vec bias = s.bias ? load(s.bias + j, left) : splat(0);
+    for (int64_t r = 0; r < s.rows; ++r) {
+      const Vec sum = load(&aside[r][j - done]) + bias;
+      store(s.accumulate ? sum + load(s.c[r] + j, left) : sum, s.c[r] + j, left);
     }
   }
 }
