@@ -13,8 +13,9 @@ from torch.nn import functional
 class Mlp(nn.Module):
     def __init__(self, width: int = 256) -> None:
         super().__init__()
-        self.fc1, self.fc2 = nn.Linear(784, width), nn.Linear(width, width // 2)
-        self.fc3 = nn.Linear(width // 2, 10)
+        half = (width + 1) // 2
+        self.fc1, self.fc2 = nn.Linear(784, width), nn.Linear(width, half)
+        self.fc3 = nn.Linear(half, 10)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.fc3(self.fc2(self.fc1(images.flatten(1)).relu_()).relu_())
