@@ -108,7 +108,8 @@ TEST_CASE("the stage `threads` gives the same bits on any number of threads") {
 
 TEST_CASE("the stage `local` loses no product, however it cuts") {
   const Threads threads(GENERATE(2, 3, 4, 7, 12));
-  const Shape size = GENERATE(Shape{40, 33, 2001}, Shape{301, 130, 517}, Shape{1, 700, 300});
+  const Shape size =
+      GENERATE(Shape{40, 33, 2001}, Shape{301, 130, 517}, Shape{1, 700, 300}, Shape{400, 650, 40});
   const int64_t m = size[0], n = size[1], k = size[2];
   // Small whole numbers, whose sums are exact in any order.
   const auto whole = [](int64_t rows, int64_t cols, bool transposed) {

@@ -15,8 +15,8 @@ namespace ddx::ops::cpu {
 namespace {
 
 // A strip of A (6 × kBlockK) stays in the L1 cache while the block of B streams from L2.
-constexpr int64_t kBlockK = 256, kBlockN = 256, kBlockM = 8 * kTileRows;
-constexpr int64_t kWideBlockN = 768;  // streams from L3, which beats gathering A three times
+constexpr int64_t kBlockK = 256, kBlockN = 256, kBlockM = 16 * kTileRows;
+constexpr int64_t kWideBlockN = 768;  // three blocks of B for each gathering of A
 constexpr int64_t kGathered = 8;  // copying 8 floats is quicker than copying the 6 that are needed
 
 struct alignas(64) Workspace {
@@ -53,36 +53,36 @@ void prefetch_transposed_a(Matrix a, int64_t strip, int64_t depth) {
 // one.
 void multiply_block(const Gemm& p, const float* next, Workspace& workspace) {
   pack({p.b, p.k, p.n, workspace.b});
-  Strip strip{.cols = p.n,
-              .length = p.k,
-              .panels = workspace.b,
-              .bias = p.bias,
+  Strip strip{.length = p.k,
               .accumulate = p.accumulate,
               .ahead_stride = std::max(p.b.row_stride, p.b.col_stride)};
   const int64_t quiet_rows = std::max<int64_t>(0, p.m - (p.b.col_stride == 1 ? p.k : p.n));
   const bool gather = needs_gathering(p.a, p.k);
   for (int64_t i0 = 0; i0 < p.m; i0 += kBlockM) {
-    const int64_t rows = std::min(kBlockM, p.m - i0);
     // The matrix's last strip has no 8 floats to read, and stays where it is.
     const int64_t gathered = gather ? std::min(kBlockM, p.m - i0 - 2) / kTileRows : 0;
     if (gathered > 0) pack_transposed_a(p.a.from(i0, 0), gathered, p.k, workspace.a);
-    for (int64_t i = 0; i < rows; i += kTileRows) {
-      strip.rows = std::min(kTileRows, rows - i);
-      const Matrix a = i / kTileRows < gathered
-                           ? Matrix{workspace.a + i / kTileRows * kGathered * p.k, 1, kGathered}
-                           : p.a.from(i0 + i, 0);
-      strip.step = a.col_stride;
-      for (int64_t r = 0; r < strip.rows; ++r) {
-        strip.a[r] = &a(r, 0);
-        strip.c[r] = p.c + (i0 + i + r) * p.c_stride;
+    for (int64_t j = 0; j < p.n; j += kBlockN) {  // as much of B as the L2 cache holds
+      strip.cols = std::min(kBlockN, p.n - j);
+      strip.panels = workspace.b + j * p.k;
+      strip.bias = p.bias ? p.bias + j : nullptr;
+      for (int64_t index = 0, i = i0; i < std::min(i0 + kBlockM, p.m); ++index, i += kTileRows) {
+        const Matrix a = index < gathered
+                             ? Matrix{workspace.a + index * kGathered * p.k, 1, kGathered}
+                             : p.a.from(i, 0);
+        strip.rows = std::min(kTileRows, p.m - i);
+        strip.step = a.col_stride;
+        for (int64_t r = 0; r < strip.rows; ++r) {
+          strip.a[r] = &a(r, 0);
+          strip.c[r] = p.c + (i + r) * p.c_stride + j;
+        }
+        if (gather && j + kBlockN >= p.n && i0 + 2 * kBlockM <= p.m) {
+          prefetch_transposed_a(p.a.from(i0 + kBlockM, 0), index, p.k);
+        }
+        const bool quiet = next == nullptr || i < quiet_rows;
+        strip.ahead = quiet ? nullptr : next + (i - quiet_rows) * strip.ahead_stride + j;
+        multiply_strip(strip);
       }
-      if (gather && i0 + 2 * kBlockM <= p.m) {
-        prefetch_transposed_a(p.a.from(i0 + kBlockM, 0), i / kTileRows, p.k);
-      }
-      if (next != nullptr && i0 + i >= quiet_rows) {
-        strip.ahead = next + (i0 + i - quiet_rows) * strip.ahead_stride;
-      }
-      multiply_strip(strip);
     }
   }
 }
