@@ -100,10 +100,11 @@ def compare_training(
     our_mb = max(r["mb"] for r in ours)
     our_ms = statistics.median(r["step_ms"] for r in ours)
     their_ms = statistics.median(r["ms"] for r in theirs)
+    ratios = [their["ms"] / our["step_ms"] for our, their in zip(ours, theirs, strict=True)]
     title = " ".join([name, *(f"{key}={value}" for key, value in changes.items())])
     print(
         f"{title}: ddx {our_ms:.2f} ms, PyTorch {their_ms:.2f} ms, "
-        f"{their_ms / our_ms:.2f}x as fast; "
+        f"{their_ms / our_ms:.2f}x as fast (rounds: {min(ratios):.2f} to {max(ratios):.2f}); "
         f"{our_mb:.0f} MB against {their_mb:.0f} MB, {our_mb / their_mb:.2f} of the memory",
         flush=True,
     )
