@@ -48,6 +48,18 @@ void prefetch_transposed_a(Matrix a, int64_t strip, int64_t depth) {
   }
 }
 
+// Aims the strip at `part` of the product, whose rows of A are to be read from `a`.
+void point_at(Strip& strip, const Gemm& part, Matrix a) {
+  strip.rows = part.m;
+  strip.cols = part.n;
+  strip.step = a.col_stride;
+  strip.bias = part.bias;
+  for (int64_t r = 0; r < part.m; ++r) {
+    strip.a[r] = &a(r, 0);
+    strip.c[r] = part.c + r * part.c_stride;
+  }
+}
+
 // All rows of C against one packed block of B, which is the whole of `p`. Packing would wait for
 // memory while the FMA units idle, so the last strips prefetch the block at `next`, if there is
 // one.
@@ -63,19 +75,12 @@ void multiply_block(const Gemm& p, const float* next, Workspace& workspace) {
     const int64_t gathered = gather ? std::min(kBlockM, p.m - i0 - 2) / kTileRows : 0;
     if (gathered > 0) pack_transposed_a(p.a.from(i0, 0), gathered, p.k, workspace.a);
     for (int64_t j = 0; j < p.n; j += kBlockN) {  // as much of B as the L2 cache holds
-      strip.cols = std::min(kBlockN, p.n - j);
       strip.panels = workspace.b + j * p.k;
-      strip.bias = p.bias ? p.bias + j : nullptr;
-      for (int64_t index = 0, i = i0; i < std::min(i0 + kBlockM, p.m); ++index, i += kTileRows) {
-        const Matrix a = index < gathered
-                             ? Matrix{workspace.a + index * kGathered * p.k, 1, kGathered}
-                             : p.a.from(i, 0);
-        strip.rows = std::min(kTileRows, p.m - i);
-        strip.step = a.col_stride;
-        for (int64_t r = 0; r < strip.rows; ++r) {
-          strip.a[r] = &a(r, 0);
-          strip.c[r] = p.c + (i + r) * p.c_stride + j;
-        }
+      for (int64_t i = i0; i < std::min(i0 + kBlockM, p.m); i += kTileRows) {
+        const int64_t index = (i - i0) / kTileRows;
+        const Gemm part = p.part(i, j, kTileRows, kBlockN);
+        const Matrix copy{workspace.a + index * kGathered * p.k, 1, kGathered};
+        point_at(strip, part, index < gathered ? copy : part.a);
         if (gather && j + kBlockN >= p.n && i0 + 2 * kBlockM <= p.m) {
           prefetch_transposed_a(p.a.from(i0 + kBlockM, 0), index, p.k);
         }

@@ -40,7 +40,7 @@ HWY_INLINE void multiply_tiles(const Strip& s, int64_t col) {
     int64_t at = run * s.run_stride;
 #pragma GCC unroll 4
     for (const float* end = b + s.length * kCols; b != end; b += kCols, at += step) {
-      Vec row[kVectors];
+      Vec row[kVectors];  // of B: two vectors from each tile's panel
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) row[v] = load(b + v / 2 * depth * kCols + v % 2 * kLanes);
 #pragma GCC unroll 6
