@@ -25,7 +25,7 @@ def matches(program: str, name: str) -> bool:
     record = json.loads(subprocess.run([program, name], stdout=subprocess.PIPE, check=True).stdout)
     start = {key: tensor(value) for key, value in record["start"].items()}
     table = start.get("wte.weight", start.get("model.embed_tokens.weight"))
-    trainer = make_trainer(name, 0 if table is None else len(table))
+    trainer = make_trainer(name, vocabulary=0 if table is None else len(table))
     trainer.model.load_state_dict(start)
 
     gaps = []

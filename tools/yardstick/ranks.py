@@ -35,7 +35,7 @@ def pytorch_rank(rank: int, ranks: int, steps: int, vocabulary: int, meeting: st
     x, y = (torch.randint(vocabulary, (BATCH // ranks, 64)) for _ in range(2))
 
     def time(bucket_mb: int, sharded: bool) -> float:
-        trainer = make_trainer("gpt", vocabulary)
+        trainer = make_trainer("gpt", vocabulary=vocabulary)
         trainer.model = torch.nn.parallel.DistributedDataParallel(
             trainer.model, bucket_cap_mb=bucket_mb, gradient_as_bucket_view=True, static_graph=True
         )

@@ -10,6 +10,7 @@ import sys
 import time
 from array import array
 from collections.abc import Callable
+from dataclasses import asdict
 
 from sizes import Sizes
 
@@ -34,7 +35,7 @@ def pytorch_step(name: str, steps: int, sizes: Sizes) -> dict[str, float]:
     torch.set_flush_denormal(True)  # before the threads start, so that they inherit it
     torch.set_default_device(DEVICE)
     torch.backends.cudnn.allow_tf32 = False  # float32 on both sides
-    trainer = make_trainer(name, sizes.vocabulary, sizes)
+    trainer = make_trainer(name, **asdict(sizes))
     if name in ("gpt", "gpt2"):
         x, y = torch.randint(sizes.vocabulary, (2, sizes.batch, sizes.context))
     elif name == "texture":

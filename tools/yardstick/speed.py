@@ -78,15 +78,15 @@ def check_same_model(name: str, ours: int, theirs: int, sizes: Sizes) -> None:
 
 
 def compare_training(
-    args: argparse.Namespace, name: str, steps: int, changes: dict[str, int]
+    args: argparse.Namespace, name: str, steps: int, changes: dict[str, int], scratch: Path
 ) -> None:
     sizes = replace(DEFAULT[name], **changes)
+    model = model_flags(name, sizes, args, scratch)
     ours, theirs = [], []
     for _ in range(args.rounds):
         with tempfile.TemporaryDirectory() as folder:
             out = Path(folder, "run")
             flags = ["--steps", steps, "--out", out, "--device", args.device, "--json"]
-            model = model_flags(name, sizes, args, Path(folder))
             ours.append(run([args.ddx, "train", *model, *flags], {}))
             parameters = json.loads((out / "run.json").read_text())["parameters"]
         if name == "gpt":  # what is left after the blocks, the last norm and wpe is wte
@@ -191,11 +191,11 @@ def main() -> None:
             compare_matmul(args.ddx, args.rounds)
         elif what == "attention":
             compare_attention(args.ddx, args.rounds)
-        elif what == "other-sizes":
-            for name, steps, changes in OTHER_SIZES:
-                compare_training(args, name, steps, changes)
         else:
-            compare_training(args, what, STEPS[what], {})
+            cases = OTHER_SIZES if what == "other-sizes" else [(what, STEPS[what], {})]
+            with tempfile.TemporaryDirectory() as scratch:
+                for name, steps, changes in cases:
+                    compare_training(args, name, steps, changes, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-from sizes import DEFAULT, Sizes
+from sizes import DEFAULT
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -203,9 +203,9 @@ class Trainer:
         return loss.item()
 
 
-def make_trainer(name: str, vocabulary: int, sizes: Sizes | None = None) -> Trainer:
+def make_trainer(name: str, **changes: int) -> Trainer:
     model: nn.Module
-    sizes = sizes or DEFAULT[name]
+    sizes = replace(DEFAULT[name], **changes)
     if name == "texture":
         model = Texture()
         optimizer = torch.optim.AdamW(model.parameters(), 1e-2, (0.9, 0.99), 1e-15, 0, fused=True)
@@ -217,10 +217,10 @@ def make_trainer(name: str, vocabulary: int, sizes: Sizes | None = None) -> Trai
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
         return Trainer(model, torch.optim.AdamW(model.parameters(), 2e-3, fused=True), 2e-3)
     if name == "llama":
-        model = Llama(vocabulary)
+        model = Llama(sizes.vocabulary)
     else:
         layers = heads = 12 if name == "gpt2" else 4
-        model = Gpt(vocabulary, layers, heads, sizes.width, sizes.context)
+        model = Gpt(sizes.vocabulary, layers, heads, sizes.width, sizes.context)
     groups = [
         {"params": [p for p in model.parameters() if p.dim() >= 2], "weight_decay": 0.1},
         {"params": [p for p in model.parameters() if p.dim() < 2], "weight_decay": 0.0},
