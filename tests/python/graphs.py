@@ -210,6 +210,10 @@ def rotary(g, x):
 def attention(g, x):
     q, causal = g.with_rank(x, 4), g.random.random() < 0.5
     batch, heads, length, width = q.shape
+    # Scores in the hundreds leave float32 too few digits for the gradient, in PyTorch as well.
+    # 100 is still past where a plain exp() overflows.
+    if (score := q.theirs.detach().square().sum(-1).max().item() / width**0.5) > 100:
+        q = g.run(lambda L, q: q * (100 / score) ** 0.5, q)
     keys = length if causal else g.sizes(1)[0]
     k, v = (g.leaf(batch, heads, keys, width) for _ in range(2))
     return g.run(
