@@ -44,7 +44,7 @@ HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, kFloats, to); }
 // AVX-512 can mask them off, as a GPU does. Elsewhere a masked lane may still fault.
 HWY_INLINE Vec load(const float* from, int64_t left, float padding = 0) {
   if (HWY_LIKELY(left >= kLanes)) return load(from);
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_MEM_OPS_MIGHT_FAULT || HWY_TARGET == HWY_SCALAR  // which loads first, and then masks
   float lanes[kLanes];
   store(splat(padding), lanes);
   for (int64_t i = 0; i < left; ++i) lanes[i] = from[i];
