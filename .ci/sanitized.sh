@@ -18,9 +18,12 @@ export PATH=$wrappers:$PATH DDX=$wrappers/ddx DDX_PYTHON=${DDX_PYTHON:-python3} 
   OMP_WAIT_POLICY=passive ASAN_OPTIONS=allocator_may_return_null=1
 LD_LIBRARY_PATH=$PWD/build-sanitize/lib ldd build/bin/ddx | grep libasan >/dev/null
 
+# HDF5 1.10 leaks each damaged object header that it refuses, so one test has no check for leaks.
+export DAMAGED='a checkpoint with any byte changed*'
 xargs -d '\n' -n 1 -P "$(nproc)" sh -c <<'COMMANDS'
 ddx verify --device cpu
-ddx_tests
+ddx_tests "~$DAMAGED" "~[.]"
+ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 ddx_tests "$DAMAGED"
 "$DDX_PYTHON" -B tests/tools/cli/test_data.py
 "$DDX_PYTHON" -B tests/tools/cli/test_trained.py Tables Text
 COMMANDS
